@@ -1,0 +1,163 @@
+"""Tables, columns and keys. Names compare without regard to case, as in SQL Server."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from loader.catalog.types import SqlType
+from loader.errors import ConfigError, suggest
+
+DEFAULT_SCHEMA = "dbo"
+
+
+@dataclass(frozen=True, eq=False)
+class TableName:
+    schema: str
+    name: str
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.schema.lower(), self.name.lower()
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TableName) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __str__(self) -> str:
+        return self.name if self.schema.lower() == DEFAULT_SCHEMA else self.qualified
+
+
+@dataclass(frozen=True)
+class ColumnRules:
+    """The user's settings for reading one column."""
+
+    date_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: SqlType
+    nullable: bool = True
+    default: str | None = None
+    identity: tuple[int, int] | None = None  # seed and step
+    computed: str | None = None  # all that follows AS
+    generated: bool = False  # rowversion and period columns
+    collation: str | None = None
+    code_page: int | None = None
+    rules: ColumnRules = ColumnRules()
+
+    @property
+    def writable(self) -> bool:
+        return self.computed is None and not self.generated
+
+    @property
+    def optional(self) -> bool:
+        """Whether the database supplies the value when no record has it."""
+        return self.identity is not None or (not self.nullable and self.default is not None)
+
+
+@dataclass(frozen=True)
+class Index:
+    """An index, or the primary key or unique constraint that it enforces."""
+
+    name: str | None
+    columns: tuple[str, ...]
+    kind: Literal["primary key", "unique", "unique index", "index"] = "index"
+    clustered: bool = False
+    descending: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    where: str | None = None
+    columnstore: bool = False
+    enabled: bool = True
+
+    @property
+    def is_constraint(self) -> bool:
+        return self.kind in ("primary key", "unique")
+
+    def __str__(self) -> str:
+        kind = "unique key" if self.kind == "unique" else self.kind
+        return " ".join(filter(None, [kind, self.name, f"({', '.join(self.columns)})"]))
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    name: str | None
+    columns: tuple[str, ...]
+    parent: TableName
+    parent_columns: tuple[str, ...]
+    on_delete: str = "NO ACTION"
+    on_update: str = "NO ACTION"
+    enabled: bool = True
+    trusted: bool = True
+    not_for_replication: bool = False
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, ["foreign key", self.name, f"({', '.join(self.columns)})"]))
+
+
+@dataclass(frozen=True)
+class Table:
+    name: TableName
+    columns: tuple[Column, ...]
+    indexes: tuple[Index, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    checks: tuple[tuple[str | None, str], ...] = ()  # name and condition
+
+    @property
+    def writable(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.writable)
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return next((index.columns for index in self.indexes if index.kind == "primary key"), ())
+
+    @property
+    def unique_keys(self) -> list[Index]:
+        """The keys that any target can check: those on stored columns, with no filter."""
+        return [
+            index
+            for index in self.indexes
+            if index.kind != "index" and index.enabled and not index.where and self.stores(index.columns)
+        ]
+
+    def stores(self, names: Iterable[str]) -> bool:
+        return all(self.column(name).writable for name in names)
+
+    def column(self, name: str) -> Column:
+        return find_column(self.columns, name, str(self.name))
+
+
+def find_column(columns: Iterable[Column], name: str, owner: str) -> Column:
+    by_name = {column.name.lower(): column for column in columns}
+    if name.lower() not in by_name:
+        raise ConfigError(f"{owner} has no column {name}.{suggest(name, (c.name for c in by_name.values()))}")
+    return by_name[name.lower()]
+
+
+@dataclass
+class Catalog:
+    tables: dict[TableName, Table] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, table: Table) -> None:
+        self.tables[table.name] = table
+
+    def __iter__(self) -> Iterator[Table]:
+        return iter(self.tables.values())
+
+    def find(self, name: str) -> Table:
+        """The table that a user means by `Name` or `schema.Name`."""
+        for spell in (lambda t: t.name.qualified, lambda t: str(t.name), lambda t: t.name.name):
+            found = [table for table in self if spell(table).lower() == name.lower()]
+            if len(found) > 1:
+                raise ConfigError(f"{name} could be {' or '.join(t.name.qualified for t in found)}.")
+            if found:
+                return found[0]
+        raise ConfigError(f"There is no table {name}.{suggest(name, (str(t.name) for t in self))}")

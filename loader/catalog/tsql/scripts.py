@@ -1,0 +1,49 @@
+"""Script files and folders of them."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from loader.catalog.model import Catalog
+from loader.catalog.tsql.statements import Schema
+from loader.catalog.tsql.tokens import Cursor
+from loader.errors import ConfigError
+
+
+def read_text(path: Path) -> str:
+    """A text file in UTF-8 or UTF-16, as editors and SSMS save it."""
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}, line {line}: this is not UTF-8 or UTF-16. Save the file as UTF-8.") from None
+
+
+def _in_number_order(path: Path) -> list[str | int]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(path).lower()))]
+
+
+def _parse(scripts: Iterable[tuple[str, str]]) -> Catalog:
+    schema = Schema()
+    for text, origin in scripts:
+        schema.read(Cursor(text, origin))
+    return schema.catalog()
+
+
+def parse_script(text: str, origin: str = "script") -> Catalog:
+    return _parse([(text, origin)])
+
+
+def read_scripts(path: Path) -> Catalog:
+    """The tables of one script, or of every .sql file under a folder."""
+    files = [path]
+    if path.is_dir():
+        files = sorted((file for file in path.rglob("*") if file.suffix.lower() == ".sql"), key=_in_number_order)
+    catalog = _parse((read_text(file), str(file)) for file in files)
+    if not catalog.tables:
+        raise ConfigError(f"Found no CREATE TABLE in {path}.")
+    return catalog

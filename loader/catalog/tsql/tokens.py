@@ -1,0 +1,163 @@
+"""T-SQL text as tokens, and a cursor over them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple, NoReturn
+
+from loader.catalog.model import DEFAULT_SCHEMA, TableName
+from loader.errors import ConfigError
+
+_TOKEN = re.compile(
+    r"""(?P<go>^[ \t]*GO(?:[ \t]+\d+)?[ \t]*;?[ \t]*(?:--[^\n]*)?\r?$)
+      | (?P<space>[^\S\n]+|\n|--[^\n]*)
+      | (?P<comment>/\*)
+      | (?P<string>N?'(?:[^']|'')*+')
+      | (?P<quoted>\[(?:[^\]]|\]\])*+\]|"(?:[^"]|"")*+")
+      | (?P<unclosed>['"\[])
+      | (?P<number>0x[0-9a-f]*|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)
+      | (?P<word>[\w@\#][\w@\#$]*)
+      | (?P<mark>.)""",
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+)
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+    @property
+    def keyword(self) -> str:
+        """What the token is to the grammar. Quoted text is never a keyword."""
+        return self.text.upper() if self.kind in ("word", "mark") else ""
+
+    @property
+    def value(self) -> str:
+        """A name or a string without its quotes."""
+        if self.kind not in ("quoted", "string"):
+            return self.text
+        closing = self.text[-1]
+        return self.text.lstrip("Nn")[1:-1].replace(closing * 2, closing)
+
+
+def _error(text: str, origin: str, position: int, message: str) -> ConfigError:
+    line = text.count("\n", 0, position) + 1
+    return ConfigError(f"{origin}, line {line}: {message}")
+
+
+def tokenize(text: str, origin: str) -> Iterator[Token]:
+    position = 0
+    while match := _TOKEN.match(text, position):
+        kind, position = str(match.lastgroup), match.end()
+        if kind == "unclosed":
+            raise _error(text, origin, match.start(), f"this {match[0]} is never closed.")
+        if kind == "comment":
+            depth = 1  # T-SQL comments nest
+            while depth:
+                edge = _COMMENT_EDGE.search(text, position)
+                if edge is None:
+                    raise _error(text, origin, match.start(), "this comment is never closed.")
+                depth, position = depth + (1 if edge[0] == "/*" else -1), edge.end()
+        elif kind != "space":
+            yield Token(kind, match[0], match.start())
+
+
+class Cursor:
+    def __init__(self, text: str, origin: str) -> None:
+        self.text, self.origin = text, origin
+        self.tokens = [*tokenize(text, origin), Token("end", "", len(text.rstrip()))]
+        self.index = 0
+
+    def peek(self, ahead: int = 0) -> Token:
+        return self.tokens[min(self.index + ahead, len(self.tokens) - 1)]
+
+    @property
+    def at_batch_end(self) -> bool:
+        return self.peek().kind in ("go", "end")
+
+    def next(self) -> Token:
+        token = self.peek()
+        self.index += 1
+        return token
+
+    def at(self, *phrases: str) -> str | None:
+        """The first of these phrases that comes next."""
+        for phrase in phrases:
+            if all(self.peek(i).keyword == word for i, word in enumerate(phrase.split())):
+                return phrase
+        return None
+
+    def accept(self, *phrases: str) -> str | None:
+        if phrase := self.at(*phrases):
+            self.index += len(phrase.split())
+        return phrase
+
+    def expect(self, *phrases: str) -> str:
+        return self.accept(*phrases) or self.expected(" or ".join(phrases))
+
+    def expected(self, what: str) -> NoReturn:
+        self.fail(f"expected {what} but found {self.peek().text.strip() or 'the end of the file'}.")
+
+    def fail(self, message: str) -> NoReturn:
+        raise _error(self.text, self.origin, self.peek().start, message)
+
+    def name(self) -> str:
+        return self.next().value if self.peek().kind in ("word", "quoted") else self.expected("a name")
+
+    def dotted(self) -> list[str]:
+        parts = [self.name()]
+        while self.accept("."):
+            parts.append("" if self.at(".") else self.name())
+        return parts
+
+    def table_name(self) -> TableName:
+        *rest, name = self.dotted()
+        return TableName(rest[-1] if rest and rest[-1] else DEFAULT_SCHEMA, name)
+
+    def integer(self) -> int:
+        sign = -1 if self.accept("-", "+") == "-" else 1
+        return sign * int(self.next().text) if self.peek().text.isdecimal() else self.expected("a number")
+
+    def since(self, index: int) -> str:
+        """The tokens from `index` to here, as written but without comments."""
+        parts, end = [], None
+        for token in self.tokens[index : self.index]:
+            parts.append(token.text if end in (None, token.start) else " " + token.text)
+            end = token.start + len(token.text)
+        return "".join(parts)
+
+    def parenthesised(self) -> str:
+        start = self.index
+        self.expect("(")
+        while not self.accept(")"):
+            if self.at_batch_end:
+                self.expected(")")
+            self.skip()
+        return self.since(start)
+
+    def skip(self) -> None:
+        """Passes one token, or all of a bracket or a CASE."""
+        if self.at("("):
+            self.parenthesised()
+        elif self.next().keyword == "CASE":
+            while not self.accept("END") and not self.at_batch_end:
+                self.skip()
+
+    def expression(self) -> str:
+        """Reads operands and operators in turn, so it needs no semicolon to find its end."""
+        start = self.index
+        while True:
+            while self.accept("-", "+", "~", "$", "NOT", "NEXT VALUE FOR"):
+                pass
+            if self.at_batch_end or self.at(",", ")", ";"):
+                self.expected("an expression")
+            is_name = self.peek().kind in ("word", "quoted")
+            self.skip()
+            if is_name and self.at("("):
+                self.parenthesised()
+            if not self.accept(
+                *("< >", "< =", "> =", "! =", ": :", "AT TIME ZONE", "COLLATE", "AND", "OR", "IS", "IN"),
+                *("LIKE", "BETWEEN", *"+-*/%&|^=<>."),
+            ):
+                return self.since(start)

@@ -1,0 +1,107 @@
+"""SQL Server's scalar types, in which every column is described whatever the target."""
+
+from dataclasses import dataclass
+
+MAX = -1
+
+INTEGER_RANGES = {
+    "tinyint": (0, 255),
+    "smallint": (-(2**15), 2**15 - 1),
+    "int": (-(2**31), 2**31 - 1),
+    "bigint": (-(2**63), 2**63 - 1),
+}
+_FAMILIES = {
+    "bit": "bit",
+    "integer": " ".join(INTEGER_RANGES),
+    "decimal": "decimal money smallmoney",
+    "float": "float real",
+    "date": "date",
+    "time": "time",
+    "datetime": "datetime smalldatetime datetime2",
+    "datetimeoffset": "datetimeoffset",
+    "text": "char varchar text nchar nvarchar ntext xml",
+    "binary": "binary varbinary image",
+    "uuid": "uniqueidentifier",
+}
+_FAMILY_OF = {name: family for family, names in _FAMILIES.items() for name in names.split()}
+_WIDEST = {"char": 8000, "varchar": 8000, "binary": 8000, "varbinary": 8000, "nchar": 4000, "nvarchar": 4000}
+_SCALED = ("time", "datetime2", "datetimeoffset")
+_SYNONYMS = {
+    "integer": "int",
+    "numeric": "decimal",
+    "dec": "decimal",
+    "double precision": "float",
+    "character": "char",
+    "char varying": "varchar",
+    "character varying": "varchar",
+    "binary varying": "varbinary",
+    "nchar varying": "nvarchar",
+    "national char": "nchar",
+    "national character": "nchar",
+    "national char varying": "nvarchar",
+    "national character varying": "nvarchar",
+    "national text": "ntext",
+    "timestamp": "rowversion",
+}
+
+
+@dataclass(frozen=True)
+class SqlType:
+    name: str
+    length: int = 0
+    precision: int = 0
+    scale: int = 0
+    # numeric is decimal in all but name, yet a foreign key between the two is refused.
+    spelled_numeric: bool = False
+
+    @classmethod
+    def of(cls, name: str, *sizes: int) -> "SqlType":
+        """The type as T-SQL declares it, with the sizes that it implies. Raises ValueError."""
+        written = name.lower()
+        name = _SYNONYMS.get(written, written)
+        first = sizes[0] if sizes else None
+        if name == "sysname":
+            return cls("nvarchar", 128)
+        if name in _WIDEST:
+            length = 1 if first is None else first
+            if not (1 <= length <= _WIDEST[name] or (length == MAX and "var" in name)):
+                raise ValueError(f"the length of {name} must be from 1 to {_WIDEST[name]}")
+            return cls(name, length)
+        if name in ("text", "ntext", "image", "xml"):
+            return cls(name, MAX)
+        if name == "decimal":
+            precision, scale = 18 if first is None else first, sizes[1] if len(sizes) > 1 else 0
+            if not (1 <= precision <= 38 and 0 <= scale <= precision):
+                raise ValueError("decimal takes a precision from 1 to 38 and a scale no greater")
+            return cls(name, precision=precision, scale=scale, spelled_numeric=written == "numeric")
+        if name in ("money", "smallmoney"):
+            return cls(name, precision=19 if name == "money" else 10, scale=4)
+        if name in _SCALED:
+            if first is not None and not 0 <= first <= 7:
+                raise ValueError(f"the scale of {name} must be from 0 to 7")
+            return cls(name, scale=7 if first is None else first)
+        if name == "float" and first is not None and first <= 24:
+            return cls("real")
+        return cls(name, scale=3 if name == "datetime" else 0)
+
+    @property
+    def family(self) -> str:
+        """Types of one family share their rules. Those that we cannot load are `other`."""
+        return _FAMILY_OF.get(self.name, "other")
+
+    @property
+    def uses_code_page(self) -> bool:
+        return self.name in ("char", "varchar", "text")
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The least and greatest value of an exact number, in units of its last digit."""
+        like = {"money": "bigint", "smallmoney": "int"}.get(self.name, self.name)
+        return INTEGER_RANGES.get(like, (1 - 10**self.precision, 10**self.precision - 1))
+
+    def __str__(self) -> str:
+        if self.name in _WIDEST:
+            return f"{self.name}({'max' if self.length == MAX else self.length})"
+        if self.name == "decimal":
+            return f"{'numeric' if self.spelled_numeric else 'decimal'}({self.precision},{self.scale})"
+        return f"{self.name}({self.scale})" if self.name in _SCALED else self.name

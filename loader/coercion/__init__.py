@@ -1,0 +1,26 @@
+"""The value rules: what a source's value becomes in a column, or why it cannot go there."""
+
+from loader.catalog import Column
+from loader.coercion.binary import BinaryRule, UuidRule
+from loader.coercion.numbers import BitRule, DecimalRule, FloatRule, IntegerRule
+from loader.coercion.rule import Rule
+from loader.coercion.temporal import DateRule, DateTimeOffsetRule, DateTimeRule, TimeRule
+from loader.coercion.text import TextRule
+
+_RULES: dict[str, type[Rule]] = {
+    "bit": BitRule,
+    "integer": IntegerRule,
+    "decimal": DecimalRule,
+    "float": FloatRule,
+    "date": DateRule,
+    "time": TimeRule,
+    "datetime": DateTimeRule,
+    "datetimeoffset": DateTimeOffsetRule,
+    "text": TextRule,
+    "binary": BinaryRule,
+    "uuid": UuidRule,
+}
+
+
+def rule_for(column: Column) -> Rule:
+    return _RULES.get(column.type.family, Rule)(column)

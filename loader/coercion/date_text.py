@@ -1,0 +1,102 @@
+"""The spellings of dates and times."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from typing import Any, NamedTuple
+
+from loader.coercion.rule import Number, Refused
+from loader.columns import DAY, LAST_TICK, MINUTE, SECOND, UNIX_TICKS
+
+_FRACTION = r"(?:[.,](\d+))?"
+_CLOCK = rf"(\d{{1,2}}):(\d\d)(?::(\d\d){_FRACTION})?"
+_ZONE = r" ?(Z|[-+]\d\d(?::?\d\d)?)?"
+_FLAGS = re.ASCII | re.IGNORECASE
+_YEAR_FIRST = re.compile(rf"(\d{{4}})[-/](\d{{1,2}})[-/](\d{{1,2}})(?:[T ]{_CLOCK})?{_ZONE}", _FLAGS)
+_ISO_BASIC = re.compile(rf"(\d{{4}})(\d\d)(\d\d)(?:T(\d\d)(\d\d)(?:(\d\d){_FRACTION})?)?{_ZONE}", _FLAGS)
+_MICROSOFT = re.compile(r"/Date\((-?\d{1,16})([-+]\d{4})?\)/", _FLAGS)
+_TIME = re.compile(_CLOCK, _FLAGS)
+# Every half-way point that we round at has fewer digits than this, or is no terminating decimal.
+_DIGITS = 21
+FINE = 10 ** (_DIGITS - 7)
+
+
+class Moment(NamedTuple):
+    ticks: int  # the clock time as written
+    rest: int = 0  # what is finer than a tick, in units of 1/FINE
+    offset: int = 0  # minutes
+
+
+class OutOfRange(Refused):
+    """A real date that the column's type cannot hold."""
+
+
+def _clock(hour: str | None, minute: str | None, second: str | None, fraction: str | None) -> tuple[int, int]:
+    hours, minutes, seconds = int(hour or 0), int(minute or 0), int(second or 0)
+    if hours > 23 or minutes > 59 or seconds > 59:
+        raise Refused("no such time of day")
+    ticks, rest = divmod(int(fraction[:_DIGITS].ljust(_DIGITS, "0")), FINE) if fraction else (0, 0)
+    return ((hours * 60 + minutes) * 60 + seconds) * SECOND + ticks, rest
+
+
+def _offset(zone: str | None) -> int:
+    if not zone or zone in "Zz":
+        return 0
+    hours, minutes = int(zone[1:3]), int(zone[3:].lstrip(":") or 0)
+    if minutes > 59 or hours * 60 + minutes > 14 * 60:
+        raise Refused("the offset is not within 14 hours")
+    return (hours * 60 + minutes) * (-1 if zone[0] == "-" else 1)
+
+
+def _time_ticks(value: time | datetime) -> int:
+    return ((value.hour * 60 + value.minute) * 60 + value.second) * SECOND + value.microsecond * 10
+
+
+def _from_python(value: date) -> Moment:
+    ticks = (value.toordinal() - 1) * DAY
+    if not isinstance(value, datetime):
+        return Moment(ticks)
+    return Moment(ticks + _time_ticks(value), 0, (value.utcoffset() or timedelta()) // timedelta(minutes=1))
+
+
+def _formatted(value: Any, date_format: str | None) -> datetime | None:
+    if date_format and isinstance(value, str | int):
+        try:
+            return datetime.strptime(str(value).strip(), date_format)
+        except ValueError:
+            pass
+    return None
+
+
+def read_moment(value: Any, date_format: str | None) -> Moment:
+    if isinstance(value, date):
+        return _from_python(value)
+    if parsed := _formatted(value, date_format):
+        return _from_python(parsed)
+    text = value.strip() if isinstance(value, str) and not isinstance(value, Number) else ""
+    if match := _YEAR_FIRST.fullmatch(text) or _ISO_BASIC.fullmatch(text):
+        year, month, day, hour, minute, second, fraction, zone = match.groups()
+        try:
+            days = date(int(year), int(month), int(day)).toordinal() - 1
+        except ValueError:
+            raise Refused("no such date") from None
+        ticks, rest = _clock(hour, minute, second, fraction)
+        return Moment(days * DAY + ticks, rest, _offset(zone))
+    if match := _MICROSOFT.fullmatch(text):
+        offset = _offset(match[2])
+        ticks = UNIX_TICKS + int(match[1]) * 10_000 + offset * MINUTE
+        if not 0 <= ticks <= LAST_TICK:
+            raise OutOfRange("outside the years 1 to 9999")
+        return Moment(ticks, 0, offset)
+    if date_format:
+        raise Refused(f"matches neither ISO 8601 nor the column's date_format, {date_format}")
+    raise Refused('not an ISO 8601 date; for another spelling set the column\'s date_format, such as "%d/%m/%Y"')
+
+
+def read_time(value: Any, date_format: str | None) -> Moment:
+    if isinstance(value, time):
+        return Moment(_time_ticks(value))
+    if parsed := _formatted(value, date_format):
+        return Moment(_time_ticks(parsed))
+    if isinstance(value, str) and (match := _TIME.fullmatch(value.strip())):
+        return Moment(*_clock(*match.groups()))
+    raise Refused('not a time of day; for another spelling set the column\'s date_format, such as "%I:%M %p"')

@@ -1,0 +1,113 @@
+"""bit, the integers, decimal, money, float and real."""
+
+import math
+import re
+import struct
+from collections.abc import Sequence
+from decimal import ROUND_HALF_UP, Context, Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from loader.coercion.rule import Refused, Rule
+from loader.columns import assemble, is_valid, slots
+
+_NUMBER = re.compile(r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([-+]?)0*([0-9]+))?")
+_WIDE = Context(prec=80, rounding=ROUND_HALF_UP)
+# A double tells apart all decimals of up to 15 digits.
+_EXACT_IN_A_DOUBLE = 10**15
+
+
+def exact(value: Any) -> Decimal:
+    if isinstance(value, str):
+        if not (match := _NUMBER.fullmatch(value.strip())):
+            raise Refused("not a number")
+        # Any longer exponent gives the same verdict, and would overflow Decimal's own.
+        exponent = match[3] or "0"
+        return Decimal(f"{match[1]}e{match[2] or ''}{exponent if len(exponent) <= 12 else 10**12}")
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        raise Refused("not a number")
+    number = Decimal(str(value)) if isinstance(value, float) else Decimal(value)
+    if not number.is_finite():
+        raise Refused("not a number")
+    return number
+
+
+class IntegerRule(Rule):
+    def one(self, value: Any) -> int:
+        number = exact(value)
+        low, high = self.type.bounds
+        if not low <= number <= high:
+            raise Refused(f"outside the range {low} to {high}")
+        if number != int(number):
+            raise Refused("not a whole number")
+        return int(number)
+
+    def many(self, values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
+        return pa.array(values, self.arrow) if kinds == {int} else None
+
+
+class DecimalRule(Rule):
+    def one(self, value: Any) -> Decimal:
+        number = exact(value)
+        low, high = self.type.bounds
+        if number.is_zero() or number.adjusted() < 39:
+            stored = number.quantize(Decimal(1).scaleb(-self.type.scale), context=_WIDE)
+            if low <= stored.scaleb(self.type.scale, _WIDE) <= high:
+                self.changes["rounded"] += stored != number
+                return stored
+        raise Refused("too large")
+
+    def many(self, values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
+        if not kinds <= {int, float} or self.type.scale > 22:  # 1e22 is the last exact power of ten
+            return None
+        array = pa.array(values, pa.float64())
+        doubles = np.where(is_valid(array), slots(array, np.float64), 0)
+        power = float(10**self.type.scale)
+        with np.errstate(all="ignore"):
+            units = np.rint(doubles * power)
+        # If a decimal of at most 15 digits gives back the same double, it is the one that was written.
+        limit = min(self.type.bounds[1], _EXACT_IN_A_DOUBLE - 1)
+        if not ((np.abs(units) <= limit) & (units / power == doubles)).all():
+            return None
+        low = units.astype(np.int64)
+        return assemble(self.arrow, array, np.column_stack([low, low >> 63]))
+
+
+class FloatRule(Rule):
+    def one(self, value: Any) -> float:
+        number = float(exact(value))
+        if self.type.name == "real":
+            try:
+                (number,) = struct.unpack("<f", struct.pack("<f", number))
+            except OverflowError:
+                number = math.inf
+        if math.isinf(number):
+            raise Refused("too large")
+        return number + 0.0  # SQL Server has no negative zero
+
+    def many(self, values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
+        if not kinds <= {int, float}:
+            return None
+        array = pa.array(values, pa.float64())
+        with np.errstate(over="ignore"):
+            numbers = np.where(is_valid(array), slots(array, np.float64), 0).astype(f"f{self.arrow.byte_width}")
+        return assemble(self.arrow, array, numbers + 0) if np.isfinite(numbers).all() else None
+
+
+class BitRule(Rule):
+    def one(self, value: Any) -> bool:
+        if isinstance(value, bool):
+            return value
+        if isinstance(value, str) and (word := value.strip().lower()) in ("true", "false"):
+            return word == "true"
+        try:
+            if (number := exact(value)) in (0, 1):
+                return number == 1
+        except Refused:
+            pass
+        raise Refused("not true, false, 1 or 0")
+
+    def many(self, values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
+        return pa.array(values, self.arrow) if kinds == {bool} else None

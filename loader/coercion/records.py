@@ -1,0 +1,145 @@
+"""Records as a typed Arrow batch, checked a column at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from loader.catalog import Column
+from loader.coercion import rule_for
+from loader.coercion.rule import NoneType, Rule, json_text
+from loader.columns import Numbers, batch_schema, is_valid
+from loader.contracts import Refusal, Tally
+
+Record = dict[str, Any]
+
+# Bounds a batch's memory when records are far smaller than the table is wide.
+_CELLS_A_BATCH = 200_000
+_SHOWN_CHARACTERS = 60
+# A file that uses data as keys would otherwise fill memory with their names.
+MOST_IGNORED_KEYS = 200
+
+
+class Inexact(Exception):
+    """The records have lost something that these columns need, and must be parsed again with more care."""
+
+
+def refuse(rule: Rule, index: int, value: str, reason: str) -> Refusal:
+    shown = value if len(value) <= _SHOWN_CHARACTERS else value[:_SHOWN_CHARACTERS] + "..."
+    return Refusal(index, rule.column.name, shown, str(rule.type), reason)
+
+
+def take_changes(rule: Rule, tally: Tally) -> None:
+    tally.changes.update({(kind, rule.column.name): count for kind, count in rule.changes.items() if count})
+    rule.changes.clear()
+
+
+def without_rows(batch: pa.RecordBatch, rows: Sequence[int]) -> pa.RecordBatch:
+    if not rows:
+        return batch
+    keep = np.ones(len(batch), bool)
+    keep[list(rows)] = False
+    return batch.filter(pa.array(keep))
+
+
+class RecordConverter:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.rules = [rule_for(column) for column in columns]
+        self.schema = batch_schema(columns)
+        self._slots = {column.name.lower(): slot for slot, column in enumerate(columns)}
+
+    def batches(
+        self,
+        records: Sequence[Record],
+        positions: Numbers,
+        tally: Tally,
+        floats_are_exact: Callable[[], bool] | None = None,
+    ) -> Iterator[pa.RecordBatch]:
+        """Give `floats_are_exact` for records from a parser that reads numbers as floats.
+
+        Inexact may then be raised, before any batch is yielded or anything counted.
+        """
+        keys = self._keys(records, tally)
+        if floats_are_exact and any(len(spellings) > 1 for spellings in keys):
+            raise Inexact  # which spelling came last in a record is lost
+        step = max(1, _CELLS_A_BATCH // max(1, len(self.rules)))
+        if floats_are_exact and len(records) > step:
+            for rule, spellings in zip(self.rules, keys, strict=True):
+                _screen(rule, _kinds(_values(records, spellings)), floats_are_exact)
+        for start in range(0, len(records), step):
+            part = records[start : start + step]
+            columns = [_values(part, spellings) for spellings in keys]
+            kinds = list(map(_kinds, columns))
+            if floats_are_exact:
+                for rule, found in zip(self.rules, kinds, strict=True):
+                    _screen(rule, found, floats_are_exact)
+            yield self._convert(part, keys, columns, kinds, positions[start : start + step], tally)
+
+    def _keys(self, records: Sequence[Record], tally: Tally) -> list[list[str]]:
+        """The keys that these records use for each column."""
+        keys: list[list[str]] = [[] for _ in self.rules]
+        for key in sorted(set[str]().union(*records), key=str):
+            slot = self._slots.get(str(key).lower())
+            if slot is not None:
+                keys[slot].append(key)
+                tally.matched.add(self.rules[slot].column.name)
+            elif len(tally.ignored) < MOST_IGNORED_KEYS:
+                tally.ignored.add(str(key)[:128])
+        return keys
+
+    def _convert(
+        self,
+        records: Sequence[Record],
+        keys: list[list[str]],
+        columns: list[list[Any]],
+        kinds: list[set[type]],
+        positions: Numbers,
+        tally: Tally,
+    ) -> pa.RecordBatch:
+        arrays = []
+        refusals: dict[int, Refusal] = {}
+        for rule, spellings, values, found in zip(self.rules, keys, columns, kinds, strict=True):
+            array, reasons = rule.convert(values, found)
+            arrays.append(array)
+            take_changes(rule, tally)
+            missing = set()
+            if array.null_count and not rule.column.nullable:
+                for row in np.flatnonzero(~is_valid(array)).tolist():
+                    if any(key in records[row] for key in spellings):
+                        reasons.setdefault(row, "the column is NOT NULL")
+                    elif not rule.column.optional:
+                        reasons[row] = "the record has no such key, and the column is NOT NULL"
+                        missing.add(row)
+            for row in reasons.keys() - refusals.keys():
+                shown = "nothing" if row in missing else json_text(values[row])
+                refusals[row] = refuse(rule, int(positions[row]) & 0xFFFFFFFF, shown, reasons[row])
+        tally.refusals.extend(refusals.values())
+        batch = pa.RecordBatch.from_arrays([*arrays, pa.array(positions, pa.int64())], schema=self.schema)
+        return without_rows(batch, list(refusals))
+
+
+def _values(records: Sequence[Record], keys: list[str]) -> list[Any]:
+    if not keys:
+        return [None] * len(records)
+    if len(keys) > 1:
+        return [next((record[key] for key in reversed(record) if key in keys), None) for record in records]
+    try:
+        return list(map(itemgetter(keys[0]), records))
+    except KeyError:
+        return [record.get(keys[0]) for record in records]
+
+
+def _kinds(values: list[Any]) -> set[type]:
+    return set(map(type, values)) - {NoneType}
+
+
+def _screen(rule: Rule, kinds: set[type], floats_are_exact: Callable[[], bool]) -> None:
+    family = rule.type.family
+    if family in ("integer", "decimal", "float", "bit"):
+        lost = float in kinds and family != "float" and not floats_are_exact()
+    else:
+        lost = not kinds <= {str, bool}  # a number's spelling matters here
+    if lost:
+        raise Inexact

@@ -1,0 +1,189 @@
+"""What the runtime asks of sources, transforms, destinations and scripts, and what passes between them.
+
+Sources, transforms and destinations are pickled and sent to worker processes, so they hold settings,
+never open files or connections.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from loader.catalog import Catalog, Column, SqlType, Table, TableName
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Bytes = bytes | bytearray | memoryview
+
+# Every batch ends in this int64 column, which sorts as the source does: the chunk's number in the
+# high half, and the record's index within the chunk in the low half.
+POSITION = "__position"
+POSITION_COLUMN = Column(POSITION, SqlType("bigint"))
+CHUNK_SHIFT = 32
+OWN_PREFIX = "_loader_"  # of the tables that the loader keeps in a target
+STAGE_PREFIX = OWN_PREFIX + "stage_"
+MB = 2**20
+
+
+@dataclass(frozen=True)
+class ReadLimits:
+    chunk_bytes: int = MB
+    record_bytes: int = 64 * MB
+    window_bytes: int = 2048 * MB
+
+
+@dataclass
+class Chunk:
+    """Whole records, not yet parsed. `data` need only last until the next chunk is asked for."""
+
+    format: Format
+    data: Bytes
+    progress: int = 0  # how much of the source's `size()` has been read
+
+
+@dataclass
+class Refusal:
+    index: int  # of the record within its chunk
+    column: str
+    value: str
+    type: str
+    reason: str
+
+
+@dataclass
+class Tally:
+    """What became of one chunk's records."""
+
+    records: int = 0
+    matched: set[str] = field(default_factory=set)  # columns that some record had
+    ignored: set[str] = field(default_factory=set)  # keys that match no column
+    changes: Counter[tuple[str, str]] = field(default_factory=Counter)  # by kind and column
+    refusals: list[Refusal] = field(default_factory=list)
+
+
+class Malformed(Exception):
+    """The source is broken at this record of the chunk, so nothing after it can be trusted."""
+
+    def __init__(self, index: int, reason: str) -> None:
+        super().__init__(index, reason)
+        self.index, self.reason = index, reason
+
+
+class Decoder(Protocol):
+    def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
+        """The chunk's acceptable records, with positions counted from `first`. Raises Malformed."""
+
+
+class Format(Protocol):
+    def decoder(self, columns: Sequence[Column]) -> Decoder:
+        """Called in a parser process."""
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def size(self) -> int:
+        """Roughly how much there is to read, in bytes. It orders the work and measures progress."""
+
+    def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
+        """Called in a reader process."""
+
+
+@dataclass(frozen=True)
+class RunContext:
+    id: str
+    scratch: Path  # private to the run, and removed after it
+    create_database: bool = False
+    timeout: float = 60
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A bare table that collects one target table's new rows."""
+
+    name: TableName
+    table: Table
+    columns: tuple[Column, ...]
+    method: str = ""  # the report's write_method
+    detail: Any = None  # the session's notes for its encoders and writers
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+
+@dataclass(frozen=True)
+class PublishOptions:
+    fire_triggers: bool = False
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A full stage, ready to publish."""
+
+    stage: Stage
+    rows: int
+    origin: str  # names the source in messages
+    left_to_database: frozenset[str] = frozenset()
+    options: PublishOptions = PublishOptions()
+
+    @property
+    def table(self) -> Table:
+        return self.stage.table
+
+    @property
+    def supplied(self) -> list[str]:
+        """The columns whose values come from the source."""
+        return [name for name in self.stage.column_names if name not in {POSITION, *self.left_to_database}]
+
+
+class Session(Protocol):
+    """A run's hold on its target: the lock, the catalog and the transactions."""
+
+    def catalog(self, scripts: Catalog) -> Catalog:
+        """The tables to load into, given those that the schema scripts define."""
+
+    def stage(self, stages: Sequence[Stage]) -> list[Stage]:
+        """Creates the stages, and returns them with their `method` and `detail`."""
+
+    def publish(self, group: Sequence[Staged]) -> None:
+        """Makes all of these the tables' rows, or none of them. Parents come first."""
+
+    def discard(self, stages: Sequence[Stage]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    def write(self, stage: Stage, payload: Bytes, rows: int) -> None:
+        """Takes one encoded batch, and may hold it back until `flush`."""
+
+    def flush(self, stage: Stage) -> None: ...
+
+    def close(self) -> None: ...
+
+
+Encoder = Callable[["pa.RecordBatch"], "pa.Buffer | bytes"]
+
+
+class Destination(Protocol):
+    @property
+    def name(self) -> str:
+        """Safe to print."""
+
+    @property
+    def embedded(self) -> bool:
+        """Whether one process must be both the session and the only writer."""
+
+    def open(self, run: RunContext) -> Session: ...
+
+    def writer(self, run: RunContext, session: Session | None, batch_bytes: int) -> Writer:
+        """An embedded destination is handed its session."""
+
+    def encoder(self, stage: Stage) -> Encoder:
+        """Called in a parser process, so that formatting is shared among all of them."""

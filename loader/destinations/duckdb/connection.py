@@ -1,0 +1,79 @@
+"""A connection to a DuckDB file."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from loader.destinations.sql.connection import Connection
+from loader.destinations.sql.portable import literal
+from loader.errors import ConfigError, TargetError
+
+# Attached under a name of ours, the file cannot be confused with a schema that shares its name.
+ALIAS = "_loader_target"
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        raise TargetError(f"DuckDB: {str(error).splitlines()[0]} Raise --memory-limit") from None
+    except duckdb.Error as error:
+        raise TargetError(f"DuckDB: {str(error).splitlines()[0]}") from None
+
+
+class DuckConnection(Connection):
+    default_schema = "main"
+
+    def __init__(self, raw: duckdb.DuckDBPyConnection, spill: Path | None = None) -> None:
+        self.raw, self._spill = raw, spill
+        self.execute(f"USE {self.quote(ALIAS)}")
+        self.execute("SET enable_progress_bar = false")
+
+    @classmethod
+    def open(cls, path: Path, read_only: bool = False) -> "DuckConnection":
+        if not (path.exists() if read_only else path.parent.is_dir()):
+            raise ConfigError(
+                f"There is no {path if read_only else f'folder {path.parent}'}. "
+                "After duckdb:/// a path is relative; an absolute one makes four slashes."
+            )
+        # Beside the file, since the temporary folder is often memory.
+        spill = None if read_only else path.with_name(path.name + ".loader-tmp")
+        raw = duckdb.connect(config={"temp_directory": str(spill or ""), "autoinstall_known_extensions": False})
+        try:
+            with translated():
+                options = "TYPE duckdb" + (", READ_ONLY" if read_only else "")
+                raw.execute(f"ATTACH {literal(str(path.absolute()))} AS {ALIAS} ({options})")
+        except TargetError as error:
+            if "lock" in str(error).lower().split() or "another process" in str(error):
+                raise TargetError(f"Another run or program has {path} open. Close it, or wait for it.") from None
+            raise
+        if spill:
+            shutil.rmtree(spill, ignore_errors=True)  # a killed run's
+        return cls(raw, spill)
+
+    def another(self) -> "DuckConnection":
+        """A second connection to the same database, with transactions of its own."""
+        return DuckConnection(self.raw.cursor())
+
+    def execute(self, sql: str, *parameters: Any) -> int:
+        rows = self.query(sql, *parameters)
+        return int(rows[0][0]) if rows else 0
+
+    def query(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        with translated():
+            result = self.raw.execute(sql, parameters)
+            if not any(str(column[1]).endswith("ZONE") for column in result.description or ()):
+                return result.fetchall()
+            # Fetched as rows, a timestamptz would need pytz.
+            return list(zip(*(column.to_pylist() for column in result.to_arrow_table().columns), strict=True))
+
+    def close(self) -> None:
+        with translated():
+            self.raw.close()
+        if self._spill:
+            shutil.rmtree(self._spill, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Staging and publishing as all SQL databases do it."""

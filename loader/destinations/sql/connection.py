@@ -1,0 +1,57 @@
+"""One database connection, and the little that its dialect changes in the SQL that all targets share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from loader.catalog import TableName
+from loader.catalog.model import DEFAULT_SCHEMA
+from loader.errors import TargetError
+
+
+class Connection(ABC):
+    default_schema = DEFAULT_SCHEMA
+
+    @abstractmethod
+    def execute(self, sql: str, *parameters: Any) -> int:
+        """Runs one statement, with `?` for parameters, and returns the rows affected. Raises TargetError."""
+
+    @abstractmethod
+    def query(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def quote(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def schema(self, name: str) -> str:
+        """The database's own name for one of the catalog's schemas."""
+        return self.default_schema if name.lower() == DEFAULT_SCHEMA else name
+
+    def table_name(self, schema: str, name: str) -> TableName:
+        return TableName(DEFAULT_SCHEMA if schema == self.default_schema else schema, name)
+
+    def relation(self, name: TableName) -> str:
+        return f"{self.quote(self.schema(name.schema))}.{self.quote(name.name)}"
+
+    def names(self, columns: Iterable[str], alias: str = "") -> str:
+        return ", ".join(f"{alias}{'.' if alias else ''}{self.quote(name)}" for name in columns)
+
+    def first(self, count: int, select: str) -> str:
+        return f"{select} LIMIT {count}"
+
+    def count(self, relation: str) -> int:
+        return int(self.query(f"SELECT COUNT(*) FROM {relation}")[0][0])
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute("BEGIN TRANSACTION")
+        try:
+            yield
+        except BaseException:
+            with suppress(TargetError):  # the server may have rolled back, or gone, already
+                self.execute("ROLLBACK")
+            raise
+        self.execute("COMMIT")

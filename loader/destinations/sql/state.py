@@ -1,0 +1,59 @@
+"""The table in which a target remembers what was last loaded into each of its tables."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from loader.catalog import Catalog, Table, TableName
+from loader.catalog.ddl import definition
+from loader.catalog.model import DEFAULT_SCHEMA
+from loader.catalog.tsql import parse_script
+from loader.contracts import OWN_PREFIX
+from loader.destinations.sql.connection import Connection
+from loader.errors import ConfigError
+
+FORMAT = 1
+STATE_TABLE = TableName(DEFAULT_SCHEMA, OWN_PREFIX + "state")
+
+
+class State:
+    def __init__(self, db: Connection, existing: Sequence[TableName], short: str, long: str) -> None:
+        self._db, self._relation = db, db.relation(STATE_TABLE)
+        self._columns = {
+            "format": "int",
+            "table_schema": short,
+            "table_name": short,
+            "definition": long,
+            "row_count": "bigint",
+            "run_id": short,
+            "loaded_at": short,
+        }
+        if STATE_TABLE not in existing:
+            columns = ", ".join(f"{db.quote(name)} {kind} NOT NULL" for name, kind in self._columns.items())
+            db.execute(f"CREATE TABLE {self._relation} ({columns})")
+        elif (found := self._select("format")) and (newest := max(found)[0]) > FORMAT:
+            raise ConfigError(
+                f"A newer devdb-loader has written to this target (state format {newest}, and this release "
+                f"knows {FORMAT}). Upgrade it."
+            )
+
+    def _select(self, *columns: str) -> list[tuple[Any, ...]]:
+        return self._db.query(f"SELECT {self._db.names(columns)} FROM {self._relation}")
+
+    def definitions(self) -> Catalog:
+        catalog = Catalog()
+        for (text,) in self._select("definition"):
+            catalog.tables.update(parse_script(text, str(STATE_TABLE)).tables)
+        return catalog
+
+    def record(self, table: Table, run_id: str, rows: int) -> None:
+        db = self._db
+        db.execute(
+            f"DELETE FROM {self._relation} WHERE {db.quote('table_schema')} = ? AND {db.quote('table_name')} = ?",
+            *table.name.key,
+        )
+        db.execute(
+            f"INSERT INTO {self._relation} ({db.names(self._columns)}) VALUES ({', '.join('?' * len(self._columns))})",
+            *(FORMAT, *table.name.key, definition(table), rows, run_id),
+            datetime.now(UTC).isoformat(timespec="seconds"),
+        )

@@ -1,0 +1,82 @@
+"""All that the loader does differently on Babelfish for PostgreSQL."""
+
+from dataclasses import replace
+
+from loader.catalog import Catalog, Column, SqlType, Table, TableName
+from loader.destinations.sql.connection import Connection
+
+_SCALED = ("time", "datetime2", "datetimeoffset")
+
+
+class Standard:
+    """SQL Server itself."""
+
+    alters_indexes = True
+
+    def staged(self, column: Column) -> Column:
+        return column
+
+    def described(self, catalog: Catalog, scripts: Catalog) -> Catalog:
+        return catalog
+
+
+class Babelfish(Standard):
+    alters_indexes = False
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        # It refuses these clauses unless told to pass over them. It validates every key regardless.
+        for feature in ("nocheck_add_constraint", "nocheck_existing_constraint", "rowversion"):
+            db.execute(f"EXEC sp_babelfish_configure 'babelfishpg_tsql.escape_hatch_{feature}', 'ignore'")
+
+    def staged(self, column: Column) -> Column:
+        """It holds six digits of a second and rejects a seventh, and bulk copy corrupts its `time`."""
+        kind = column.type
+        if kind.name not in _SCALED:
+            return column
+        name = "datetime2" if kind.name == "time" else kind.name
+        return replace(column, type=SqlType(name, scale=min(kind.scale, 6)))
+
+    def described(self, catalog: Catalog, scripts: Catalog) -> Catalog:
+        """Its sys views give names in lower case, and scale 6 for a column declared with 7."""
+        spellings: dict[TableName, list[str]] = {}
+        for schema, owner, spelling in self._db.query(
+            "SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME FROM INFORMATION_SCHEMA.COLUMNS ORDER BY ORDINAL_POSITION"
+        ):
+            spellings.setdefault(TableName(schema, owner), []).append(spelling)
+        names = {name: name for name in spellings}
+        columns = {
+            table.name: dict(zip((c.name for c in table.columns), spellings.get(table.name, ()), strict=False))
+            for table in catalog
+        }
+
+        def spell(table: TableName, listed: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(columns.get(table, {}).get(name, name) for name in listed)
+
+        def column(table: Table, found: Column) -> Column:
+            found = replace(found, name=spell(table.name, (found.name,))[0])
+            declared = scripts.tables[table.name].columns if table.name in scripts.tables else ()
+            as_declared = any((c.name.lower(), c.type) == (found.name.lower(), found.type) for c in declared)
+            if found.type.name in _SCALED and found.type.scale == 6 and not as_declared:
+                return replace(found, type=replace(found.type, scale=7))
+            return found
+
+        result = Catalog()
+        for table in catalog:
+            indexes = (replace(index, columns=spell(table.name, index.columns)) for index in table.indexes)
+            keys = (
+                replace(
+                    key,
+                    columns=spell(table.name, key.columns),
+                    parent=names.get(key.parent, key.parent),
+                    parent_columns=spell(key.parent, key.parent_columns),
+                )
+                for key in table.foreign_keys
+            )
+            name = names.get(table.name, table.name)
+            result.add(Table(name, tuple(column(table, c) for c in table.columns), tuple(indexes), tuple(keys)))
+        return result
+
+
+def flavour_of(db: Connection) -> Standard:
+    return Babelfish(db) if "Babelfish" in db.query("SELECT @@VERSION")[0][0] else Standard()

@@ -1,0 +1,116 @@
+"""A pyodbc connection, with the driver's errors turned into ours."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from loader.catalog.ddl import quote
+from loader.destinations.sql.connection import Connection
+from loader.destinations.sqlserver.address import Address
+from loader.errors import ConfigError, TargetError, TransientError
+
+_INSTALL = "Install Microsoft's ODBC Driver 18 for SQL Server (https://aka.ms/downloadmsodbcsql)"
+
+try:
+    import pyodbc
+except ImportError as missing:
+    raise ConfigError(f"pyodbc cannot start: {missing}. {_INSTALL}, which brings unixODBC with it.") from None
+
+# A pooled connection may have been opened without bulk copy.
+pyodbc.pooling = False
+
+_ENABLE_BULK_COPY = {1219: 1}
+_PACKET_SIZE = {112: 16_000}  # with encryption, 16,368 or more breaks the connection
+_TRANSIENT_NUMBERS = {
+    *(233, 997, 1204, 1205, 1222, 4221, 10054, 10060, 10928, 10929),
+    *(40143, 40197, 40501, 40540, 40613, 42108, 42109, 49918, 49919, 49920),
+}
+_TRANSIENT_STATES = ("08", "HYT", "40001")
+_ADVICE = {
+    r"Can't open lib|Data source name not found": f"{_INSTALL}, or correct Driver= in the target.",
+    r"certificate": "If you trust this server, add TrustServerCertificate=yes to the target.",
+    r'Cannot open database|database ".*" does not exist': "If it is yet to be made, add --create-database.",
+    r"Login failed|password authentication": "Check the user name and password in the target.",
+    r"permission|must be owner": "The login needs the roles db_ddladmin, db_datareader and db_datawriter, or db_owner.",
+    r"Login timeout|TCP Provider": "Check the host and port, and that the server is running and accepts TCP.",
+}
+_PREFIXES = re.compile(r"\[(?:\w{5}|Microsoft|unixODBC|FreeTDS|Driver Manager|SQL Server|ODBC Driver[^\]]*)\] ?")
+
+
+def driver_error(state: str, message: str, address: Address, connecting: bool = False) -> TargetError:
+    numbers = set(map(int, re.findall(r"\((\d+)\)(?: \(SQL|;|$)", message)))
+    text = address.hide(re.sub(r" \(SQL\w+\)", "", _PREFIXES.sub("", message)))
+    found = next((cause for cause in _ADVICE if re.search(cause, text)), None)
+    lasting = found is not None and "timeout" not in found
+    passing = numbers & _TRANSIENT_NUMBERS or state.startswith(_TRANSIENT_STATES) or "lock timeout" in text
+    advice = f". {_ADVICE[found]}" if found and (connecting or "permission" in found) else ""
+    prefix = f"Cannot connect to {address}" if connecting else "SQL Server"
+    return (TransientError if passing and not lasting else TargetError)(f"{prefix}: {text}{advice}")
+
+
+def _newest_driver() -> str:
+    names = [name for name in pyodbc.drivers() if re.fullmatch(r"ODBC Driver \d+ for SQL Server", name)]
+    if not names:
+        raise ConfigError(f"No SQL Server driver is installed. {_INSTALL}, or name one with Driver= in the target.")
+    return max(names)
+
+
+class SqlServerConnection(Connection):
+    def __init__(self, address: Address, timeout: float, **overrides: str) -> None:
+        self.address = address
+        if not address.keywords.keys() & {"driver", "dsn"}:
+            overrides["driver"] = _newest_driver()
+        # Without this the driver would reconnect in silence, and the run's lock would be gone.
+        overrides["connectretrycount"] = "0"
+        with self.translated(connecting=True):
+            self.raw = pyodbc.connect(
+                address.odbc(**overrides),
+                autocommit=True,
+                timeout=max(1, round(min(timeout, 15))),
+                attrs_before={**_ENABLE_BULK_COPY, **_PACKET_SIZE},
+            )
+        # The last three are what filtered indexes and indexes on computed columns need.
+        for option in ("XACT_ABORT", "ARITHABORT", "ANSI_NULLS", "QUOTED_IDENTIFIER"):
+            self.execute(f"SET {option} ON")
+        self.execute(f"SET LOCK_TIMEOUT {round(timeout * 1000)}")
+
+    @contextmanager
+    def translated(self, connecting: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except pyodbc.Error as error:
+            raise driver_error(str(error.args[0]), str(error.args[-1]), self.address, connecting) from None
+
+    def _run(self, sql: str, parameters: tuple[Any, ...]) -> tuple[int, list[tuple[Any, ...]]]:
+        with self.translated():
+            cursor = self.raw.execute(sql, *parameters)
+            count, rows = 0, []
+            # An error shows only when its result is reached, and a trigger's results come before ours.
+            while True:
+                if cursor.description:
+                    rows = [tuple(row) for row in cursor.fetchall()]
+                elif cursor.rowcount >= 0:
+                    count = cursor.rowcount
+                if not cursor.nextset():
+                    cursor.close()
+                    return count, rows
+
+    def execute(self, sql: str, *parameters: Any) -> int:
+        return self._run(sql, parameters)[0]
+
+    def query(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        return self._run(sql, parameters)[1]
+
+    def quote(self, name: str) -> str:
+        return quote(name)
+
+    def first(self, count: int, select: str) -> str:
+        return f"SELECT TOP {count} {select.removeprefix('SELECT ')}"
+
+    def count(self, relation: str) -> int:
+        return int(self.query(f"SELECT COUNT_BIG(*) FROM {relation}")[0][0])
+
+    def close(self) -> None:
+        with suppress(pyodbc.Error):
+            self.raw.close()

@@ -1,0 +1,168 @@
+"""Publishing in SQL Server. Tables are emptied and refilled in place, so they keep their grants and indexes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+
+from loader.catalog import Catalog, Table, TableName, ddl
+from loader.catalog.compare import combine
+from loader.contracts import RunContext, Stage, Staged
+from loader.destinations.sql.session import SqlSession, blaming
+from loader.destinations.sqlserver import catalog
+from loader.destinations.sqlserver.address import Address
+from loader.destinations.sqlserver.babelfish import flavour_of
+from loader.destinations.sqlserver.bulk_copy import BulkCopy
+from loader.destinations.sqlserver.connection import SqlServerConnection
+from loader.destinations.sqlserver.layout import staged_column
+from loader.errors import ConfigError, TargetError, TransientError
+
+_LOCK = "devdb-loader"
+# Long enough for the server to notice that a run which was just killed has gone.
+_LOCK_WAIT_MS = 2000
+
+
+class _TruncateRefused(Exception):
+    pass
+
+
+def _connect(address: Address, run: RunContext) -> SqlServerConnection:
+    try:
+        return SqlServerConnection(address, run.timeout)
+    except TargetError as error:
+        if not (run.create_database and address.database) or "--create-database" not in str(error):
+            raise
+    with closing(SqlServerConnection(address, run.timeout, database="master")) as master:
+        master.execute(f"CREATE DATABASE {ddl.quote(address.database)}")
+    return SqlServerConnection(address, run.timeout)
+
+
+class SqlServerSession(SqlSession):
+    state_types = ("nvarchar(128)", "nvarchar(max)")
+    db: SqlServerConnection
+
+    def __init__(self, address: Address, run: RunContext) -> None:
+        db = _connect(address, run)
+        if not address.database and db.query("SELECT DB_NAME()")[0][0] == "master":
+            raise ConfigError("The target names no database, so the tables would go into master. Add one.")
+        self._flavour = flavour_of(db)
+        self._method = "bulk_copy" if BulkCopy.find(db) else "executemany"
+        self._untruncatable: set[TableName] = set()
+        super().__init__(db, run)
+
+    def lock(self) -> None:
+        [(result,)] = self.db.query(
+            f"DECLARE @result int; EXEC @result = sp_getapplock @Resource = '{_LOCK}', @LockMode = 'Exclusive', "
+            f"@LockOwner = 'Session', @LockTimeout = {_LOCK_WAIT_MS}; SELECT @result"
+        )
+        if result < 0:
+            raise TargetError(f"Another run is loading {self.db.address}. Wait for it to end.")
+
+    def holds_lock(self) -> bool:
+        return self.db.query(f"SELECT APPLOCK_MODE('public', '{_LOCK}', 'Session')") == [("Exclusive",)]
+
+    def existing(self) -> list[TableName]:
+        return list(catalog.table_names(self.db).values())
+
+    def read_catalog(self, scripts: Catalog) -> Catalog:
+        [(recovery, code_page)] = self.db.query(
+            "SELECT CAST(DATABASEPROPERTYEX(DB_NAME(), 'Recovery') AS nvarchar(60)), CAST(COLLATIONPROPERTY("
+            "CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128)), 'CodePage') AS int)"
+        )
+        live = self._flavour.described(catalog.read_catalog(self.db), scripts)
+        tables = combine(live, scripts)
+        for table in list(tables):
+            if table.name not in live.tables:  # its text will take the database's collation
+                columns = (replace(c, code_page=self._code_page(c.collation) or code_page) for c in table.columns)
+                tables.add(replace(table, columns=tuple(columns)))
+        if recovery == "FULL":
+            tables.warnings.append(
+                "The database uses FULL recovery, so every row is logged twice. For a dev database, "
+                "ALTER DATABASE ... SET RECOVERY SIMPLE is faster and keeps the log small."
+            )
+        if self._method != "bulk_copy":
+            tables.warnings.append(
+                "This ODBC driver has no bulk-copy functions, so rows go by executemany, which is far slower. "
+                "Microsoft's ODBC Driver 18 has them."
+            )
+        return tables
+
+    def _code_page(self, collation: str | None) -> int | None:
+        query = "SELECT CAST(COLLATIONPROPERTY(?, 'CodePage') AS int)"
+        return self.db.query(query, collation)[0][0] if collation else None
+
+    def create_schema(self, name: str) -> None:
+        if self.db.query("SELECT SCHEMA_ID(?)", name) == [(None,)]:
+            self.db.execute(f"CREATE SCHEMA {ddl.quote(name)}")
+
+    def create_stage(self, stage: Stage) -> Stage:
+        columns = tuple(self._flavour.staged(staged_column(column)) for column in stage.columns)
+        self.db.execute(ddl.create_table(Table(stage.name, columns)))
+        return replace(stage, method=self._method, detail=columns)
+
+    def create_table(self, table: Table) -> None:
+        for statement in [ddl.create_table(table), *ddl.create_indexes(table)]:
+            self.db.execute(statement)
+
+    def commit_group(self, group: Sequence[Staged]) -> None:
+        # A refused TRUNCATE ends the transaction, so the group starts again with DELETE for that table.
+        while True:
+            try:
+                return super().commit_group(group)
+            except _TruncateRefused:
+                continue
+
+    @contextmanager
+    def keys_set_aside(self, group: Sequence[Staged], created: Sequence[Table]) -> Iterator[None]:
+        db, members = self.db, {staged.table.name: staged for staged in group}
+        names = catalog.table_names(db)
+        incoming = [(child, key) for child, key in catalog.links(db, names) if key.parent in members]
+        self.refuse_stale_children(group, incoming)
+        triggers = [
+            (names[table_id], trigger)
+            for table_id, trigger in db.query("SELECT parent_id, name FROM sys.triggers WHERE is_disabled = 0")
+            if names.get(table_id) in members and not members[names[table_id]].options.fire_triggers
+        ]
+        for child, key in incoming:
+            with blaming(child):
+                db.execute(f"ALTER TABLE {db.relation(child)} DROP CONSTRAINT {db.quote(str(key.name))}")
+        for table, trigger in triggers:
+            db.execute(f"ALTER TABLE {db.relation(table)} DISABLE TRIGGER {db.quote(trigger)}")
+        for name in members:
+            self._empty(name)
+        yield
+        for table, trigger in triggers:
+            db.execute(f"ALTER TABLE {db.relation(table)} ENABLE TRIGGER {db.quote(trigger)}")
+        for child, key in incoming + self.declared_links(created):
+            with blaming(child):
+                for statement in ddl.add_foreign_key(child, key):
+                    db.execute(statement)
+
+    def _empty(self, name: TableName) -> None:
+        with blaming(name):
+            if name in self._untruncatable:
+                self.db.execute(f"DELETE FROM {self.db.relation(name)}")
+                return
+            try:
+                self.db.execute(f"TRUNCATE TABLE {self.db.relation(name)}")
+            except TransientError:
+                raise
+            except TargetError:  # temporal, replicated, or under an indexed view
+                self._untruncatable.add(name)
+                raise _TruncateRefused from None
+
+    def replace_rows(self, staged: Staged) -> None:
+        values = self.fresh_values(staged)
+        for column in staged.table.writable:
+            if column.type.name in ("time", "xml") and column.name in values:
+                values[column.name] = f"CAST({values[column.name]} AS {column.type})"
+        if not any(column.identity for column in staged.table.columns):
+            self.insert(staged, values, "WITH (TABLOCK)")
+            return
+        switch = f"SET IDENTITY_INSERT {self.db.relation(staged.table.name)}"
+        self.db.execute(f"{switch} ON")
+        try:
+            self.insert(staged, values, "WITH (TABLOCK)")
+        finally:
+            # A rollback leaves it on, and a connection may have it on for one table only.
+            with suppress(TargetError):
+                self.db.execute(f"{switch} OFF")

@@ -1,0 +1,77 @@
+"""Encoded batches into SQL Server's staging heaps."""
+
+import os
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+
+from loader.catalog import MAX, SqlType, TableName
+from loader.contracts import Bytes, RunContext, Stage
+from loader.destinations.sqlserver.address import Address
+from loader.destinations.sqlserver.bulk_copy import BulkCopy
+from loader.destinations.sqlserver.connection import SqlServerConnection, pyodbc
+from loader.errors import TargetError
+
+
+@dataclass
+class _Batch:
+    stage: Stage
+    file: Path
+    rows: int = 0
+    size: int = 0
+
+
+class SqlServerWriter:
+    def __init__(self, address: Address, run: RunContext, batch_bytes: int) -> None:
+        self._db = SqlServerConnection(address, run.timeout)
+        self._bulk = BulkCopy.find(self._db)
+        # A bulk copy that fails keeps its earlier rows, unless it is inside a transaction.
+        self._db.raw.autocommit = False
+        self._db.raw.timeout = max(1, round(run.timeout))
+        self._scratch, self._batch_bytes = run.scratch, batch_bytes
+        self._batches: dict[TableName, _Batch] = {}
+
+    def write(self, stage: Stage, payload: Bytes, rows: int) -> None:
+        if stage.method != "bulk_copy":
+            self._insert(stage, pickle.loads(payload))
+            return
+        # The driver reads only from a file, and each copy is a transaction, so batches are gathered.
+        file = self._scratch / f"{stage.name.name}-{os.getpid()}.bcp"
+        batch = self._batches.setdefault(stage.name, _Batch(stage, file))
+        with file.open("ab") as output:
+            output.write(payload)
+        batch.rows += rows
+        batch.size += len(payload)
+        if sum(batch.size for batch in self._batches.values()) >= self._batch_bytes:
+            self.flush(max(self._batches.values(), key=lambda batch: batch.size).stage)
+
+    def flush(self, stage: Stage) -> None:
+        if not (batch := self._batches.pop(stage.name, None)):
+            return
+        assert self._bulk
+        try:
+            with self._db.translated(), self._db.raw:  # commits, or rolls back
+                copied = self._bulk.copy(self._db.relation(stage.name), [c.type for c in stage.detail], batch.file)
+                if copied != batch.rows:
+                    raise TargetError(f"bulk copy took {copied:,} of {batch.rows:,} rows")
+        finally:
+            batch.file.unlink(missing_ok=True)
+
+    def _insert(self, stage: Stage, rows: list[tuple[object, ...]]) -> None:
+        db = self._db
+        with db.translated(), db.raw:
+            cursor = db.raw.cursor()
+            cursor.setinputsizes([_input_size(column.type) for column in stage.detail])
+            cursor.executemany(f"INSERT INTO {db.relation(stage.name)} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _input_size(kind: SqlType) -> tuple[int, int, int]:
+    """Stated for every column, so that a NULL has a type and no string is shortened."""
+    if kind.family in ("text", "binary"):
+        size = 0 if kind.length == MAX or kind.length > 4000 else kind.length
+        return pyodbc.SQL_WVARCHAR if kind.family == "text" else pyodbc.SQL_VARBINARY, size, 0
+    numbers = {"bit": pyodbc.SQL_BIT, "integer": pyodbc.SQL_BIGINT, "float": pyodbc.SQL_DOUBLE}
+    return (numbers[kind.family], 0, 0) if kind.family in numbers else (pyodbc.SQL_VARCHAR, 48, 0)

@@ -1,0 +1,44 @@
+"""Cuts a stream into blocks of whole records, in memory bounded by the largest record."""
+
+from collections.abc import Callable, Iterator
+from io import BufferedReader
+
+from loader.contracts import Malformed, ReadLimits
+from loader.units import show_size
+
+# Given a buffer and how much of it is filled: where a block could end, and where the next would start.
+FindCut = Callable[[bytearray, int], tuple[int, int] | None]
+
+# Room for the separator and white space around a record of the greatest size.
+_SLACK = 64
+
+
+def blocks(stream: BufferedReader, limits: ReadLimits, find_cut: FindCut) -> Iterator[tuple[memoryview, bool]]:
+    """Each block, valid until the next is asked for, and whether it is the last."""
+    most = limits.record_bytes + _SLACK
+    usual = wanted = min(limits.chunk_bytes, most)
+    buffer, filled = bytearray(usual), 0
+    while True:
+        if not wanted <= len(buffer) <= 4 * wanted:
+            buffer, old = bytearray(wanted), buffer
+            buffer[:filled] = memoryview(old)[:filled]
+            del old
+        view = memoryview(buffer)
+        filled += stream.readinto(view[filled:wanted])
+        if filled < wanted or not stream.peek(1):
+            yield view[:filled], True
+            return
+        if cut := find_cut(buffer, filled):
+            end, resume = cut
+            yield view[:end], False
+            view[: filled - resume] = view[resume:filled]
+            filled -= resume
+            wanted = min(most, usual + filled if filled * 2 > usual else usual)
+        elif wanted < most:
+            wanted = min(most, wanted * 2)  # doubling keeps the repeated search linear
+        else:
+            raise Malformed(
+                0,
+                f"the record does not end within {show_size(limits.record_bytes)}. Either a quote or a bracket "
+                "is not closed, or it needs a higher max_record_size and --memory-limit",
+            )

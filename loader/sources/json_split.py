@@ -1,0 +1,66 @@
+"""Cuts a JSON array between its objects. It must not parse: one process does this for a whole file."""
+
+import re
+from collections.abc import Iterator
+from io import BufferedReader
+
+from loader.contracts import Malformed, ReadLimits
+from loader.errors import DataError
+from loader.sources.blocks import blocks
+
+SPACE = b" \t\r\n"
+# Were this inside a string, its quote would close the string, and only punctuation could follow.
+_SURE_GAP = re.compile(rb'\}[ \t\r\n]*(,)[ \t\r\n]*\{[ \t\r\n]*"[^,:\]} \t\r\n]')
+_COMMA = re.compile(rb"[ \t\r\n]*(,)")
+_VISIBLE = re.compile(rb"[^ \t\r\n]")
+_QUICK_TRIES = 8
+NOT_AN_OBJECT = "the record is not a JSON object"
+
+
+def find_cut(data: bytes | bytearray, end: int, start: int = 0) -> tuple[int, int] | None:
+    """The edges of a late comma between two records, where `start` lies between two."""
+    if data.find(b"[", start, end) < 0:  # so no nested array of objects can look like ours
+        brace = end
+        for _ in range(_QUICK_TRIES):
+            if (brace := data.rfind(b"}", start, brace)) < 0:
+                break
+            if gap := _SURE_GAP.match(data, brace, end):
+                return gap.span(1)
+    first = _VISIBLE.search(data, start, end)
+    if first and first[0] != b"{":
+        raise Malformed(0, NOT_AN_OBJECT)
+    if data.find(b"}", start, end) < 0:
+        return None
+    from loader.sources.json_scan import record_ends  # most files never need numpy in this process
+
+    for record_end in record_ends(memoryview(data)[start:end])[:-3:-1].tolist():
+        if comma := _COMMA.match(data, start + record_end, end):
+            return comma.span(1)
+    return None
+
+
+def _open_array(stream: BufferedReader) -> None:
+    while (first := stream.read(1)) and first in SPACE:
+        pass
+    if not first:
+        raise DataError("the file is empty. A table with no rows is written []")
+    if first != b"[":
+        raise DataError("the file does not start with [, so it is not a JSON array")
+
+
+def split_array(stream: BufferedReader, limits: ReadLimits) -> Iterator[memoryview]:
+    """Runs of records with the commas between them, and no bracket or comma around them."""
+    _open_array(stream)
+    for number, (block, last) in enumerate(blocks(stream, limits, find_cut)):
+        if last:
+            end = len(block)
+            while end and block[end - 1] in SPACE:
+                end -= 1
+            if not end or block[end - 1] != ord("]"):
+                raise DataError("the file does not end with ], so it is cut off or has text after the array")
+            block = block[: end - 1]
+            if not _VISIBLE.search(block):
+                if number:
+                    raise Malformed(0, "the array ends with a comma")
+                return
+        yield block

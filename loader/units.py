@@ -1,0 +1,21 @@
+"""Sizes as people write them."""
+
+import re
+
+from loader.errors import ConfigError
+
+_UNITS = "BKMGT"
+
+
+def parse_size(size: str | int) -> int:
+    """Bytes from `512M`, `1.5 GB` or `64MiB`. Units are powers of 1024."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])I?)?B?", str(size).strip().upper())
+    if not match:
+        raise ConfigError(f"{size} is not a size. Write it like 512M or 2G.")
+    return int(float(match[1]) * 1024 ** _UNITS.index(match[2] or "B"))
+
+
+def show_size(size: float) -> str:
+    power = min(max(int(size).bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    scaled = size / 1024**power
+    return f"{round(scaled, 1 if scaled < 10 else 0):g} {_UNITS[power].strip('B')}B"
