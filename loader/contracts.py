@@ -27,6 +27,8 @@ CHUNK_SHIFT = 32
 OWN_PREFIX = "_loader_"  # of the tables that the loader keeps in a target
 STAGE_PREFIX = OWN_PREFIX + "stage_"
 MB = 2**20
+# A file that uses data as keys would otherwise fill memory with their names.
+MOST_IGNORED_KEYS = 200
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,14 @@ class ReadLimits:
     chunk_bytes: int = MB
     record_bytes: int = 64 * MB
     window_bytes: int = 2048 * MB
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What one writer may hold."""
+
+    queue_bytes: int = 16 * MB
+    batch_bytes: int = 16 * MB
 
 
 @dataclass
@@ -52,6 +62,9 @@ class Refusal:
     value: str
     type: str
     reason: str
+
+    def __str__(self) -> str:
+        return f"column {self.column}: {self.value} does not fit {self.type}: {self.reason}"
 
 
 @dataclass
@@ -100,6 +113,7 @@ class RunContext:
     scratch: Path  # private to the run, and removed after it
     create_database: bool = False
     timeout: float = 60
+    read_only: bool = False  # such a session takes no lock, and changes nothing
 
 
 @dataclass(frozen=True)
@@ -148,13 +162,13 @@ class Session(Protocol):
     def catalog(self, scripts: Catalog) -> Catalog:
         """The tables to load into, given those that the schema scripts define."""
 
-    def stage(self, stages: Sequence[Stage]) -> list[Stage]:
-        """Creates the stages, and returns them with their `method` and `detail`."""
+    def stage(self, stage: Stage) -> Stage:
+        """Creates the stage, and returns it with its `method` and `detail`."""
 
     def publish(self, group: Sequence[Staged]) -> None:
         """Makes all of these the tables' rows, or none of them. Parents come first."""
 
-    def discard(self, stages: Sequence[Stage]) -> None: ...
+    def discard(self, stage: Stage) -> None: ...
 
     def close(self) -> None: ...
 
@@ -182,7 +196,7 @@ class Destination(Protocol):
 
     def open(self, run: RunContext) -> Session: ...
 
-    def writer(self, run: RunContext, session: Session | None, batch_bytes: int) -> Writer:
+    def writer(self, run: RunContext, session: Session | None, allowance: Allowance) -> Writer:
         """An embedded destination is handed its session."""
 
     def encoder(self, stage: Stage) -> Encoder:

@@ -11,15 +11,13 @@ from loader.catalog import Column
 from loader.coercion import rule_for
 from loader.coercion.rule import NoneType, Rule, json_text
 from loader.columns import Numbers, batch_schema, is_valid
-from loader.contracts import Refusal, Tally
+from loader.contracts import MOST_IGNORED_KEYS, Refusal, Tally
 
 Record = dict[str, Any]
 
 # Bounds a batch's memory when records are far smaller than the table is wide.
 _CELLS_A_BATCH = 200_000
 _SHOWN_CHARACTERS = 60
-# A file that uses data as keys would otherwise fill memory with their names.
-MOST_IGNORED_KEYS = 200
 
 
 class Inexact(Exception):

@@ -1,5 +1,6 @@
 """What the user's `target` means."""
 
+import re
 from pathlib import Path
 
 from loader.contracts import Destination
@@ -8,13 +9,23 @@ from loader.destinations.sqlserver import SqlServer
 from loader.errors import ConfigError
 
 
-def destination_for(target: str, folder: Path = Path()) -> Destination:
-    """A DuckDB path is relative to `folder`."""
+def _duckdb_file(target: str) -> Path | None:
+    match = re.fullmatch(r"duckdb:///?(.*[^/])", target.strip(), re.IGNORECASE)
+    return Path(match[1]).expanduser() if match else None
+
+
+def anchored(target: str, folder: Path) -> str:
+    """The same target, with a DuckDB file taken to be relative to `folder`."""
+    file = _duckdb_file(target)
+    return f"duckdb:///{folder / file}" if file else target
+
+
+def destination_for(target: str) -> Destination:
+    if file := _duckdb_file(target):
+        return DuckDB(file)
     target = target.strip()
-    scheme, is_url, rest = target.partition("://")
-    scheme = scheme.lower().partition("+")[0] if is_url and "=" not in scheme else ""
-    if scheme == "duckdb" and rest.strip("/"):
-        return DuckDB(folder / Path(rest.removeprefix("/")).expanduser())
+    url = re.match(r"(\w+)(?:\+\w+)?://", target)
+    scheme = url[1].lower() if url else None
     if scheme == "mssql" or (not scheme and "=" in target):
         return SqlServer(target)
     # The text may hold a password, so it is not repeated.

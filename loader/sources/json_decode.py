@@ -40,9 +40,7 @@ def _last_wins(pairs: list[tuple[str, Any]]) -> Record:
     return record
 
 
-_EXACT = json.JSONDecoder(
-    parse_float=Number, parse_int=Number, parse_constant=Number, object_pairs_hook=_last_wins
-)
+_EXACT = json.JSONDecoder(parse_float=Number, parse_int=Number, parse_constant=Number, object_pairs_hook=_last_wins)
 
 
 def _malformed(data: bytes, offset: int, reason: str) -> Malformed:

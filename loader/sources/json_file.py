@@ -10,6 +10,7 @@ from loader.sources.json_split import split_array
 from loader.sources.streams import open_text
 
 
+@dataclass(frozen=True)
 class JsonFormat:
     def decoder(self, columns: Sequence[Column]) -> Decoder:
         from loader.sources.json_decode import JsonDecoder  # only parsers pay for pyarrow

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-
 from loader.contracts import Bytes
 
 # Keeps the index arrays small and in cache.

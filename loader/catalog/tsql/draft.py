@@ -43,6 +43,4 @@ class Draft:
             self.change_column(name, nullable=False)
 
     def table(self) -> Table:
-        return Table(
-            self.name, tuple(self.columns), tuple(self.indexes), tuple(self.foreign_keys), tuple(self.checks)
-        )
+        return Table(self.name, tuple(self.columns), tuple(self.indexes), tuple(self.foreign_keys), tuple(self.checks))

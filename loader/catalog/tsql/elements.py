@@ -10,10 +10,26 @@ from loader.catalog.tsql.draft import Draft
 from loader.catalog.tsql.tokens import Cursor
 from loader.catalog.types import MAX, SqlType
 
-_CONSTRAINTS = ("CONSTRAINT", "PRIMARY KEY", "UNIQUE", "FOREIGN KEY", "REFERENCES", "CHECK", "DEFAULT", "INDEX")
+_CONSTRAINTS = (
+    "CONSTRAINT",
+    "PRIMARY KEY",
+    "UNIQUE",
+    "FOREIGN KEY",
+    "REFERENCES",
+    "CHECK",
+    "DEFAULT",
+    "INDEX",
+)
 _LONG_TYPE_NAMES = (
     *("DOUBLE PRECISION", "NATIONAL CHARACTER VARYING", "NATIONAL CHAR VARYING", "NATIONAL CHARACTER"),
-    *("NATIONAL CHAR", "NATIONAL TEXT", "CHARACTER VARYING", "CHAR VARYING", "NCHAR VARYING", "BINARY VARYING"),
+    *(
+        "NATIONAL CHAR",
+        "NATIONAL TEXT",
+        "CHARACTER VARYING",
+        "CHAR VARYING",
+        "NCHAR VARYING",
+        "BINARY VARYING",
+    ),
 )
 _IGNORED_FLAGS = ("ROWGUIDCOL", "SPARSE", "FILESTREAM", "HIDDEN", "NOT FOR REPLICATION", "WITH VALUES")
 
@@ -90,7 +106,7 @@ class Elements:
     def _constraint(self, column: str | None) -> None:
         cursor, draft = self.cursor, self.draft
         name = cursor.name() if cursor.accept("CONSTRAINT") else None
-        own = (column,) if column else ()
+        own: tuple[str, ...] = (column,) if column else ()
         if column and cursor.at("NULL", "NOT NULL"):
             return  # T-SQL lets these be named too
         kind = cursor.expect(*_CONSTRAINTS[1:])

@@ -10,9 +10,7 @@ from loader.catalog.tsql.tokens import Cursor
 from loader.errors import ConfigError
 
 _ROUTINES = tuple(
-    f"{verb} {kind}"
-    for verb in ("CREATE", "ALTER")
-    for kind in ("PROCEDURE", "PROC", "FUNCTION", "TRIGGER", "VIEW")
+    f"{verb} {kind}" for verb in ("CREATE", "ALTER") for kind in ("PROCEDURE", "PROC", "FUNCTION", "TRIGGER", "VIEW")
 )
 _INDEX_STARTS = tuple(f"CREATE {word}" for word in ("INDEX", "UNIQUE", "CLUSTERED", "NONCLUSTERED", "COLUMNSTORE"))
 
@@ -124,7 +122,8 @@ class Schema:
 
 
 def _switch_keys(cursor: Cursor, draft: Draft, enabled: bool, validated: bool) -> None:
-    everything, names = bool(cursor.accept("ALL")), []
+    everything = bool(cursor.accept("ALL"))
+    names: list[str] = []
     while not everything and (not names or cursor.accept(",")):
         names.append(cursor.name().lower())
     draft.foreign_keys = [

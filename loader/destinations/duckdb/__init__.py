@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from loader.contracts import Encoder, RunContext, Session, Stage, Writer
+from loader.contracts import Allowance, Encoder, RunContext, Session, Stage, Writer
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,12 @@ class DuckDB:
 
         return DuckSession(Path(self.path), run)
 
-    def writer(self, run: RunContext, session: Session | None, batch_bytes: int) -> Writer:
+    def writer(self, run: RunContext, session: Session | None, allowance: Allowance) -> Writer:
         from loader.destinations.duckdb.session import DuckSession
         from loader.destinations.duckdb.writer import DuckWriter
 
         assert isinstance(session, DuckSession)
-        return DuckWriter(session.db, batch_bytes)
+        return DuckWriter(session.db, allowance)
 
     def encoder(self, stage: Stage) -> Encoder:
         from loader.columns import to_ipc

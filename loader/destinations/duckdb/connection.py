@@ -36,10 +36,11 @@ class DuckConnection(Connection):
 
     @classmethod
     def open(cls, path: Path, read_only: bool = False) -> "DuckConnection":
-        if not (path.exists() if read_only else path.parent.is_dir()):
+        """Read only, a missing file is an empty database."""
+        if not path.parent.is_dir():
             raise ConfigError(
-                f"There is no {path if read_only else f'folder {path.parent}'}. "
-                "After duckdb:/// a path is relative; an absolute one makes four slashes."
+                f"There is no folder {path.parent}. After duckdb:/// a path is relative; an absolute one makes "
+                "four slashes."
             )
         # Beside the file, since the temporary folder is often memory.
         spill = None if read_only else path.with_name(path.name + ".loader-tmp")
@@ -47,7 +48,8 @@ class DuckConnection(Connection):
         try:
             with translated():
                 options = "TYPE duckdb" + (", READ_ONLY" if read_only else "")
-                raw.execute(f"ATTACH {literal(str(path.absolute()))} AS {ALIAS} ({options})")
+                file = f"{literal(str(path.absolute()))} AS {ALIAS} ({options})"
+                raw.execute(f"ATTACH {file}" if spill or path.exists() else f"ATTACH ':memory:' AS {ALIAS}")
         except TargetError as error:
             if "lock" in str(error).lower().split() or "another process" in str(error):
                 raise TargetError(f"Another run or program has {path} open. Close it, or wait for it.") from None
@@ -70,7 +72,8 @@ class DuckConnection(Connection):
             if not any(str(column[1]).endswith("ZONE") for column in result.description or ()):
                 return result.fetchall()
             # Fetched as rows, a timestamptz would need pytz.
-            return list(zip(*(column.to_pylist() for column in result.to_arrow_table().columns), strict=True))
+            table: Any = result.to_arrow_table()
+            return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
     def close(self) -> None:
         with translated():

@@ -25,7 +25,7 @@ class DuckSession(SqlSession):
 
     def __init__(self, path: Path, run: RunContext) -> None:
         self._foreign: set[TableName] = set()  # tables that someone else made or altered
-        super().__init__(DuckConnection.open(path), run)
+        super().__init__(DuckConnection.open(path, run.read_only), run)
 
     def lock(self) -> None:
         """Having the file open is the lock."""

@@ -4,13 +4,13 @@ import pyarrow as pa
 
 from loader.catalog import TableName
 from loader.columns import from_ipc
-from loader.contracts import Bytes, Stage
+from loader.contracts import Allowance, Bytes, Stage
 from loader.destinations.duckdb.connection import DuckConnection, translated
 
 
 class DuckWriter:
-    def __init__(self, db: DuckConnection, batch_bytes: int) -> None:
-        self._db, self._batch_bytes = db, batch_bytes
+    def __init__(self, db: DuckConnection, allowance: Allowance) -> None:
+        self._db, self._batch_bytes = db, allowance.batch_bytes
         # One transaction a stage: DuckDB then writes full row groups straight to the file, not to its log.
         self._open: dict[TableName, DuckConnection] = {}
         self._waiting: dict[TableName, list[pa.RecordBatch]] = {}

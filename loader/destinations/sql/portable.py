@@ -132,7 +132,8 @@ def read_columns(db: Connection, where: str) -> Catalog:
     rows = db.query(
         "SELECT table_schema, table_name, column_name, data_type, character_maximum_length, numeric_precision, "
         "numeric_scale, is_nullable, column_default, is_generated, is_identity, identity_start, identity_increment "
-        "FROM information_schema.columns JOIN information_schema.tables USING (table_catalog, table_schema, table_name) "
+        "FROM information_schema.columns "
+        "JOIN information_schema.tables USING (table_catalog, table_schema, table_name) "
         f"WHERE table_type = 'BASE TABLE' AND {where} ORDER BY table_schema, table_name, ordinal_position"
     )
     catalog = Catalog()

@@ -37,12 +37,15 @@ class SqlSession(ABC):
     def __init__(self, db: Connection, run: RunContext) -> None:
         self.db, self.run = db, run
         self.tables = Catalog()
-        self.lock()
+        if not run.read_only:
+            self.lock()
         existing = self.existing()
-        for name in existing:
-            if name.name.lower().startswith(STAGE_PREFIX):  # we hold the lock, so its run is dead
-                db.execute(f"DROP TABLE {db.relation(name)}")
         self.state = State(db, existing, *self.state_types)
+        if not run.read_only:
+            self.state.create()
+            for name in existing:
+                if name.name.lower().startswith(STAGE_PREFIX):  # we hold the lock, so its run is dead
+                    db.execute(f"DROP TABLE {db.relation(name)}")
 
     @abstractmethod
     def lock(self) -> None:
@@ -78,14 +81,12 @@ class SqlSession(ABC):
         self.tables = self.read_catalog(scripts)
         return self.tables
 
-    def stage(self, stages: Sequence[Stage]) -> list[Stage]:
-        for schema in dict.fromkeys(stage.name.schema for stage in stages):
-            self.create_schema(schema)
-        return [self.create_stage(stage) for stage in stages]
+    def stage(self, stage: Stage) -> Stage:
+        self.create_schema(stage.name.schema)
+        return self.create_stage(stage)
 
-    def discard(self, stages: Sequence[Stage]) -> None:
-        for stage in stages:
-            self.db.execute(f"DROP TABLE IF EXISTS {self.db.relation(stage.name)}")
+    def discard(self, stage: Stage) -> None:
+        self.db.execute(f"DROP TABLE IF EXISTS {self.db.relation(stage.name)}")
 
     def close(self) -> None:
         self.db.close()

@@ -28,17 +28,21 @@ class State:
             "run_id": short,
             "loaded_at": short,
         }
-        if STATE_TABLE not in existing:
-            columns = ", ".join(f"{db.quote(name)} {kind} NOT NULL" for name, kind in self._columns.items())
-            db.execute(f"CREATE TABLE {self._relation} ({columns})")
-        elif (found := self._select("format")) and (newest := max(found)[0]) > FORMAT:
+        self._exists = STATE_TABLE in existing
+        if (found := self._select("format")) and (newest := max(found)[0]) > FORMAT:
             raise ConfigError(
                 f"A newer devdb-loader has written to this target (state format {newest}, and this release "
                 f"knows {FORMAT}). Upgrade it."
             )
 
+    def create(self) -> None:
+        if not self._exists:
+            columns = ", ".join(f"{self._db.quote(name)} {kind} NOT NULL" for name, kind in self._columns.items())
+            self._db.execute(f"CREATE TABLE {self._relation} ({columns})")
+            self._exists = True
+
     def _select(self, *columns: str) -> list[tuple[Any, ...]]:
-        return self._db.query(f"SELECT {self._db.names(columns)} FROM {self._relation}")
+        return self._db.query(f"SELECT {self._db.names(columns)} FROM {self._relation}") if self._exists else []
 
     def definitions(self) -> Catalog:
         catalog = Catalog()

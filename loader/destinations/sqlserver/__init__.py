@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from loader.contracts import Encoder, RunContext, Session, Stage, Writer
+from loader.contracts import Allowance, Encoder, RunContext, Session, Stage, Writer
 from loader.destinations.sqlserver.address import Address
 
 
@@ -25,10 +25,10 @@ class SqlServer:
 
         return SqlServerSession(Address.parse(self.target), run)
 
-    def writer(self, run: RunContext, session: Session | None, batch_bytes: int) -> Writer:
+    def writer(self, run: RunContext, session: Session | None, allowance: Allowance) -> Writer:
         from loader.destinations.sqlserver.writer import SqlServerWriter
 
-        return SqlServerWriter(Address.parse(self.target), run, batch_bytes)
+        return SqlServerWriter(Address.parse(self.target), run, allowance.batch_bytes)
 
     def encoder(self, stage: Stage) -> Encoder:
         from loader.destinations.sqlserver import native, parameters

@@ -19,7 +19,12 @@ _ADO_NET = {
     "workstation id": "wsid",
     "failover partner": "failover_partner",
 }
-_SPACED = ("trust server certificate", "multi subnet failover", "host name in certificate", "application intent")
+_SPACED = (
+    "trust server certificate",
+    "multi subnet failover",
+    "host name in certificate",
+    "application intent",
+)
 _SWITCHES = ("encrypt", "trustservercertificate", "trusted_connection", "multisubnetfailover")
 _YES_NO = {"true": "yes", "sspi": "yes", "false": "no"}
 # These tune .NET's own client, and mean nothing to a driver.

@@ -33,7 +33,18 @@ def _type(name: str, size: int, precision: int, scale: int) -> SqlType:
 
 def _columns(db: Connection, names: dict[int, TableName]) -> dict[int, list[Column]]:
     columns = defaultdict(list)
-    for table_id, name, *kind, nullable, identity, computed, generated, collation, code_page, default in db.query(
+    for (
+        table_id,
+        name,
+        *kind,
+        nullable,
+        identity,
+        computed,
+        generated,
+        collation,
+        code_page,
+        default,
+    ) in db.query(
         "SELECT c.object_id, c.name, COALESCE(TYPE_NAME(c.system_type_id), TYPE_NAME(c.user_type_id)), "
         "c.max_length, c.precision, c.scale, c.is_nullable, c.is_identity, c.is_computed, "
         "c.generated_always_type + CAST(c.is_column_set AS int), c.collation_name, "

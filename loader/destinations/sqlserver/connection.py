@@ -13,7 +13,7 @@ from loader.errors import ConfigError, TargetError, TransientError
 _INSTALL = "Install Microsoft's ODBC Driver 18 for SQL Server (https://aka.ms/downloadmsodbcsql)"
 
 try:
-    import pyodbc
+    import pyodbc as pyodbc  # the other modules take it from here, after this check
 except ImportError as missing:
     raise ConfigError(f"pyodbc cannot start: {missing}. {_INSTALL}, which brings unixODBC with it.") from None
 
@@ -53,7 +53,7 @@ def _newest_driver() -> str:
     names = [name for name in pyodbc.drivers() if re.fullmatch(r"ODBC Driver \d+ for SQL Server", name)]
     if not names:
         raise ConfigError(f"No SQL Server driver is installed. {_INSTALL}, or name one with Driver= in the target.")
-    return max(names)
+    return str(max(names))
 
 
 class SqlServerConnection(Connection):

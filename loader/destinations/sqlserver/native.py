@@ -69,7 +69,7 @@ def _packed(parts: Sequence[Part], rows: int) -> tuple[Numbers, Numbers]:
     matrix = np.empty(rows, layout)
     for name, part in zip(layout.names or (), parts, strict=True):
         matrix[name] = part
-    return np.arange(0, (rows + 1) * layout.itemsize, layout.itemsize, np.int32), matrix.view(np.uint8)
+    return np.arange(0, (rows + 1) * layout.itemsize, layout.itemsize, dtype=np.int32), matrix.view(np.uint8)
 
 
 def _as_binary(parts: Sequence[Part], rows: int) -> pa.Array:
@@ -115,7 +115,10 @@ def _fixed(array: pa.Array, kind: SqlType) -> list[Part]:
         days = slots(array, "<i4") + UNIX_DAYS
         return [days.astype("<u2"), (days >> 16).astype(np.uint8)]
     if kind.name == "datetimeoffset":
-        return [_time_and_date(pc.struct_field(array, "utc"), kind), slots(pc.struct_field(array, "offset"), "<i2")]
+        return [
+            _time_and_date(pc.struct_field(array, "utc"), kind),
+            slots(pc.struct_field(array, "offset"), "<i2"),
+        ]
     if kind.name == "datetime2":
         return [_time_and_date(array, kind)]
     if kind.name == "time":

@@ -1,0 +1,73 @@
+"""Chooses the command, and turns its ending into an exit code."""
+
+import io
+import sys
+
+import click
+
+from loader import __version__
+from loader.cli import listing, load, sample
+from loader.cli.console import log_to
+from loader.errors import ConfigError, LoaderError, explain
+from loader.reporting.text import safe
+
+EXAMPLES = """\b
+Examples:
+  python -m loader sample                  write an illustrative cache into ./sample
+  python -m loader --all --workers 8       load every table that has a file
+  python -m loader --table Branch --table 'WorkOrder*'
+  python -m loader --all --cache-dir extracts --schema schema.sql \\
+      --target 'mssql://user:password@host/devdb' --create-database
+
+\b
+Exit codes: 0 all loaded, 1 a table failed, 2 usage or configuration, 130 or 143 interrupted.
+"""
+
+
+class _Commands(click.Group):
+    """`load` is the default command, and options may stand on either side of a command's name."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [p for command in self.commands.values() for p in command.params if isinstance(p, click.Option)]
+        valued = {name for option in options if not option.is_flag for name in option.opts}
+        words = (i for i, arg in enumerate(args) if arg[:1] != "-" and not (i and args[i - 1] in valued))
+        if (first := next(words, None)) is not None:
+            args = [args[first], *args[:first], *args[first + 1 :]]
+        elif args and args[0] not in ("-h", "--help", "--version"):
+            args = ["load", *args]
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        options = [*self.commands["load"].params, *self.get_params(ctx)]
+        with formatter.section("Options of load, the default command"):
+            formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
+
+
+@click.group(
+    cls=_Commands,
+    commands=[load.load, listing.list_tables, sample.sample],
+    epilog=EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, message="devdb-loader %(version)s")
+def app() -> None:
+    """Rebuilds a database from .json.zstd files. Each table keeps its old rows or gets all of its new ones."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    log_to(lambda line: click.echo(line, err=True))
+    try:
+        code = app.main(prog_name="python -m loader", standalone_mode=False, windows_expand_args=False)
+    except click.ClickException as error:
+        error.show()
+        code = 2
+    except click.Abort:
+        code = 130
+    except (LoaderError, OSError) as error:
+        click.echo(f"error: {safe(explain(error))}", err=True)
+        code = 2 if isinstance(error, ConfigError) else 1
+    sys.exit(code)

@@ -1,0 +1,23 @@
+"""`list`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from loader.cli.options import common, registry_from
+from loader.reporting.text import grid
+from loader.units import show_size
+
+
+@click.command("list")
+@common
+def list_tables(**options: Any) -> None:
+    """Show the tables and their files."""
+    registry = registry_from(options)
+    rows: list[Sequence[object]] = [("Table", "Columns", "Size", "File")]
+    entries = registry.entries(registry.offline_catalog(), options["patterns"])
+    for entry in sorted(entries, key=lambda entry: entry.table.name.key):
+        size = show_size(entry.file.stat().st_size) if entry.file else ""
+        rows.append((entry.table.name, len(entry.table.columns), size, entry.file or "no file"))
+    click.echo(grid(rows, right=(1, 2)))

@@ -1,0 +1,43 @@
+"""The options that every command takes. Each is named after the setting that it overrides."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from loader.config import load_settings
+from loader.registry import Registry
+
+PATH = click.Path(path_type=Path)
+_COUNT = click.IntRange(min=1)
+
+
+def _flag(*names: str, help: str) -> Callable[[Any], Any]:
+    return click.option(*names, is_flag=True, default=None, help=help)
+
+
+_OPTIONS = [
+    _flag("--all", "everything", help="Choose every table that has a file."),
+    click.option("--table", "patterns", multiple=True, metavar="NAME", help="Choose a table; * and ? are wildcards."),
+    click.option("--config", type=PATH, metavar="FILE", help="Settings. Default: ./config.toml, if there is one."),
+    click.option("--cache-dir", type=PATH, metavar="DIR", help="The folder of <table>.json.zstd files."),
+    click.option("--schema", type=PATH, help="A T-SQL script, or a folder of them, that defines the tables."),
+    click.option("--target", metavar="X", help="A database URL or connection string. Also LOADER_TARGET."),
+    click.option("--workers", type=_COUNT, metavar="N", help="The most parser processes. Default: one a core."),
+    click.option("--writers", type=_COUNT, metavar="N", help="The most writer processes. Default: 2 to 4."),
+    _flag("--create-database", help="Create the target database if the server lacks it."),
+    click.option("--report", type=PATH, metavar="FILE", help="Write the results there as JSON."),
+]
+_NOT_SETTINGS = ("everything", "patterns", "config", "report")
+
+
+def common(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def registry_from(options: dict[str, Any]) -> Registry:
+    flags = {name: value for name, value in options.items() if name not in _NOT_SETTINGS}
+    return Registry(load_settings(options["config"], **flags))

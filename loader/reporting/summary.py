@@ -1,0 +1,48 @@
+"""The closing table, and the notes below it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from loader.errors import GroupError
+from loader.reporting.text import counted, grid, safe
+from loader.results import PipelineResult, RunResult
+
+_NAMES_SHOWN = 12
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def _notes(table: PipelineResult) -> Iterator[str]:
+    if table.ignored_keys:
+        yield f"ignored keys that match no column: {_some(table.ignored_keys)}"
+    if table.absent_columns:
+        yield f"no record had {_some(table.absent_columns)}"
+    for kind, columns in table.changes.items():
+        yield f"{kind}: " + _some([f"{counted(count, 'value')} of {name}" for name, count in columns.items()])
+    if isinstance(table.error, GroupError):
+        yield str(table.error)
+
+
+def summary(run: RunResult) -> str:
+    rows: list[Sequence[object]] = [("Table", "Rows", "Time", "Status")]
+    for table in run.tables:
+        time = f"{table.elapsed:.1f} s" if table.elapsed else ""
+        shown = f"{table.total_rows:,}" if table.success and table.status != "no file" else ""
+        rows.append((table.name, shown, time, table.status))
+    total = sum(table.total_rows for table in run.tables)
+    statuses = Counter(table.status for table in run.tables)
+    notes = [safe(f"{table.name}: {note}") for table in run.tables for note in _notes(table)]
+    closing = (
+        f"{', '.join(f'{count} {status}' for status, count in sorted(statuses.items()))}. "
+        f"{counted(total, 'row')} in {run.elapsed:.1f} s, {total / run.elapsed:,.0f} rows/s."
+    )
+    return "\n\n".join(filter(None, [grid(rows, right=(1, 2)), "\n".join(notes), closing]))
+
+
+def failures(run: RunResult) -> list[str]:
+    """Each cause once."""
+    own = [t for t in run.tables if t.error and t.error is not run.error and not isinstance(t.error, GroupError)]
+    return [safe(f"{table.name}: {table.error}") for table in own] + ([safe(run.error)] if run.error else [])

@@ -1,0 +1,44 @@
+"""What a run hands back."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from loader.errors import LoaderError
+
+Status = Literal["loaded", "failed", "no file"]
+
+
+@dataclass(frozen=True)
+class StepResult:
+    name: str
+    type: Literal["script", "source", "transform", "destination"]
+    rows_affected: int
+    elapsed: float  # seconds of work, added up over the processes that shared it
+
+
+@dataclass(frozen=True)
+class PipelineResult:
+    """The outcome for one table. `total_rows` counts published rows, so it is 0 after a failure."""
+
+    success: bool
+    total_rows: int = 0
+    elapsed: float = 0.0
+    steps: list[StepResult] = field(default_factory=list)
+    error: LoaderError | None = None
+    name: str = ""
+    status: Status = "loaded"
+    write_method: str | None = None
+    ignored_keys: list[str] = field(default_factory=list)
+    absent_columns: list[str] = field(default_factory=list)
+    changes: dict[str, dict[str, int]] = field(default_factory=dict)  # values altered, by kind and then column
+
+
+@dataclass
+class RunResult:
+    tables: list[PipelineResult] = field(default_factory=list)
+    elapsed: float = 0.0
+    error: LoaderError | None = None  # a failure that belongs to no one table
+
+    @property
+    def success(self) -> bool:
+        return self.error is None and all(table.success for table in self.tables)

@@ -1,0 +1,61 @@
+"""One load's way from waiting to its result."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from loader.errors import LoaderError
+from loader.results import PipelineResult, StepResult
+from loader.runtime.ledger import Ledger
+from loader.runtime.work import Load
+
+
+@dataclass(eq=False)
+class Course:
+    load: Load
+    phase: Literal["waiting", "loading", "staged", "publishing", "done"] = "waiting"
+    ledgers: list[Ledger] = field(default_factory=list)  # one for each job begun
+    error: LoaderError | None = None
+    started: float | None = None
+    ended: float | None = None
+    publish_seconds: float = 0
+
+    @property
+    def records(self) -> int:
+        return self.ledgers[-1].total.records if self.ledgers else 0
+
+    @property
+    def progress(self) -> int:
+        """In the units of the load's `size`."""
+        if self.phase not in ("waiting", "loading"):
+            return self.load.size
+        return min(self.load.size, sum(ledger.progress for ledger in self.ledgers))
+
+    def finish(self) -> None:
+        self.phase, self.ended = "done", time.monotonic()
+
+    def result(self) -> PipelineResult:
+        loaded = self.error is None
+        changes: dict[str, dict[str, int]] = {}
+        steps, ignored, absent = [], [], []
+        for ledger in self.ledgers:
+            total = ledger.total
+            steps.append(StepResult(ledger.job.source.name, "source", total.records, ledger.seconds["reader"]))
+            for (kind, column), count in total.changes.items():
+                changes.setdefault(kind, {})[column] = count
+            ignored += sorted(total.ignored)
+            if loaded and total.records:
+                absent += [column.name for column in ledger.job.columns if column.name not in total.matched]
+        return PipelineResult(
+            success=loaded,
+            total_rows=sum(ledger.rows.total() for ledger in self.ledgers) if loaded else 0,
+            elapsed=(self.ended or time.monotonic()) - self.started if self.started else 0,
+            steps=steps,
+            error=self.error,
+            name=self.load.name,
+            status="loaded" if loaded else "failed",
+            write_method=next((o.stage.method for ledger in self.ledgers for o in ledger.job.outputs), None),
+            ignored_keys=ignored,
+            absent_columns=absent,
+            changes=changes,
+        )

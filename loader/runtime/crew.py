@@ -1,0 +1,130 @@
+"""Starts, hears from and ends the worker processes."""
+
+import multiprocessing
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+from types import ModuleType
+from typing import Any
+
+from loader.errors import WorkerError
+from loader.runtime import worker
+from loader.runtime.channels import Control, PeerGone
+
+_SPAWN = multiprocessing.get_context("spawn")
+_STARTING = threading.Lock()
+
+
+@dataclass(eq=False)
+class Member:
+    role: str
+    number: int
+    control: Control
+    target: int = 0
+    process: Any = None
+
+    def send(self, message: object) -> None:
+        with suppress(PeerGone):  # `Crew.listen` will report its death
+            self.control.send(message)
+
+
+class WorkerDied(WorkerError):
+    member: Member
+
+
+class Crew:
+    """Sockets are laid for the most processes that a run could use. Each process starts when first asked for."""
+
+    def __init__(self, readers: int, parsers: int, writers: Sequence[int], embedded: Sequence[bool]) -> None:
+        self._held = ExitStack()
+        self._members: dict[tuple[str, int, int], Member] = {}
+        self._embedded = embedded
+        self._chunks = [[self._link() for _ in range(parsers)] for _ in range(readers)]
+        self._batches = [[[self._link() for _ in range(parsers)] for _ in range(count)] for count in writers]
+
+    def _link(self) -> list[socket.socket]:
+        return [self._held.enter_context(end) for end in socket.socketpair()]
+
+    def _pipe(self) -> list[Any]:
+        return [self._held.enter_context(end) for end in _SPAWN.Pipe()]
+
+    def reader(self, number: int) -> Member:
+        return self._start("reader", 0, number, [near for near, _ in self._chunks[number]])
+
+    def parser(self, number: int) -> Member:
+        writers = [[links[number][0] for links in target] for target in self._batches]
+        return self._start("parser", 0, number, [links[number][1] for links in self._chunks], writers)
+
+    def writer(self, target: int, number: int) -> Member:
+        return self._start("writer", target, number, [far for _, far in self._batches[target][number]])
+
+    def session(self, target: int) -> Member:
+        if not self._embedded[target] or ("session", target, 0) in self._members:
+            return self._start("session", target, 0, None, [])
+        near, far = self._pipe()
+        member = self._start("session", target, 0, far, [end for _, end in self._batches[target][0]])
+        self._members["writer", target, 0] = Member("writer", 0, Control(near), target, member.process)
+        return member
+
+    def _start(self, role: str, target: int, number: int, *arguments: Any) -> Member:
+        if (role, target, number) not in self._members:
+            near, far = self._pipe()
+            process = _SPAWN.Process(target=worker.main, args=(role, far, *arguments), name=f"loader {role}")
+            # Spawn would run the user's script again in each child. What they need of it travels by cloudpickle.
+            with _STARTING:
+                script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+                try:
+                    process.start()
+                finally:
+                    sys.modules["__main__"] = script
+            _close([far, *arguments])  # or a worker's death would not close its ends
+            self._members[role, target, number] = Member(role, number, Control(near), target, process)
+        return self._members[role, target, number]
+
+    def listen(self, timeout: float) -> Iterator[tuple[Member, Any]]:
+        """The messages that have come. Raises WorkerDied, after any last words."""
+        members = list(self._members.values())
+        ready = wait([*(m.control.pipe for m in members), *{m.process.sentinel for m in members}], timeout)
+        for member in members:
+            if member.control.pipe in ready:
+                try:
+                    message = member.control.receive()
+                except PeerGone:
+                    raise self._died(member) from None
+                yield member, message
+            elif member.process.sentinel in ready and not member.control.pipe.poll():
+                raise self._died(member)
+
+    def _died(self, member: Member) -> WorkerDied:
+        member.process.join(1)
+        code = member.process.exitcode or 0
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+        cause = ". If the system ran out of memory, lower --memory-limit" if "SIGKILL" in how else ""
+        role = "writer" if member.role == "session" and self._embedded[member.target] else member.role
+        error = WorkerDied(f"a {role} process {how}{cause}")
+        error.member = member
+        return error
+
+    def close(self) -> None:
+        """Nothing is lost by killing: what was not committed was not meant to be."""
+        processes = {member.process for member in self._members.values()}
+        for process in processes:
+            process.kill()
+        for process in processes:
+            process.join()
+            process.close()
+        self._members.clear()
+        self._held.close()
+
+
+def _close(item: Any) -> None:
+    if isinstance(item, list):
+        for inner in item:
+            _close(inner)
+    elif item is not None:
+        item.close()

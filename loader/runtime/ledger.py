@@ -1,0 +1,108 @@
+"""The account of one job, kept from its workers' messages."""
+
+from collections import Counter, defaultdict
+
+from loader.contracts import MOST_IGNORED_KEYS, Malformed, Refusal, Staged, Tally
+from loader.errors import DataError, LoaderError
+from loader.runtime.messages import Parsed, ReadEnded
+from loader.runtime.work import Job
+
+
+class Ledger:
+    """Chunks are entered in the source's order, so records get their numbers and the first fault is the one told."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.total = Tally()
+        self.progress = 0
+        self.rows: Counter[int] = Counter()
+        self.batches: Counter[tuple[int, int]] = Counter()
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.error: LoaderError | None = None
+        self._nulls: Counter[tuple[int, str]] = Counter()
+        self._early: dict[int, Parsed] = {}
+        self._entered = 0
+        self._end: ReadEnded | None = None
+
+    @property
+    def parsed(self) -> bool:
+        return self._end is not None and self._entered == self._end.chunks
+
+    def fail(self, error: LoaderError | Malformed) -> None:
+        if isinstance(error, Malformed):
+            error = DataError(f"{self._place(error.index)}: {error.reason}")
+        else:
+            error = type(error)(f"{self.job.origin}: {error}")
+        self.error = self.error or error
+
+    def enter(self, message: Parsed | ReadEnded) -> None:
+        if isinstance(message, ReadEnded):
+            self._end = message
+            self.seconds["reader"] += message.seconds
+        else:
+            self._early[message.chunk] = message
+        while self._entered in self._early:
+            self._enter_chunk(self._early.pop(self._entered))
+            self._entered += 1
+        if self._end and self.parsed:
+            if self._end.error:
+                self.fail(self._end.error)
+            self._check_whole()
+
+    def _enter_chunk(self, parsed: Parsed) -> None:
+        tally, total = parsed.tally, self.total
+        if tally.records and not tally.matched and not total.matched and tally.refusals:
+            self.fail(self._no_match(tally))
+        for refusal in tally.refusals:
+            self._refuse(refusal)
+        if parsed.error:
+            self.fail(parsed.error)
+        total.records += tally.records
+        total.matched |= tally.matched
+        if len(total.ignored) < MOST_IGNORED_KEYS:
+            total.ignored |= tally.ignored
+        total.changes += tally.changes
+        self.progress = parsed.progress
+        self.rows += parsed.rows
+        self.batches += parsed.batches
+        self._nulls += parsed.nulls
+        self.seconds["parser"] += parsed.seconds
+
+    def _place(self, index: int) -> str:
+        return f"{self.job.origin}, record {self.total.records + index + 1:,}"
+
+    def _refuse(self, refusal: Refusal) -> None:
+        self.error = self.error or DataError(f"{self._place(refusal.index)}, {refusal}")
+
+    def _no_match(self, tally: Tally) -> DataError:
+        keys = ", ".join(sorted(tally.ignored)[:8]) or "none"
+        columns = ", ".join(column.name for column in self.job.columns[:8])
+        return DataError(f"no key matches a column. Its keys: {keys}. The columns: {columns}")
+
+    def _check_whole(self) -> None:
+        if self.total.records and not self.total.matched:
+            self.fail(self._no_match(self.total))
+        for (output, column), nulls in self._nulls.items():
+            if nulls < self.rows[output]:
+                self.fail(
+                    DataError(
+                        f"{nulls:,} of {self.rows[output]:,} records have no {column}. The database fills in "
+                        "that column only when no record has it"
+                    )
+                )
+
+    def staged(self) -> list[tuple[int, Staged]]:
+        """Each output's target, and what it has to publish."""
+        return [
+            (
+                output.target,
+                Staged(
+                    output.stage,
+                    self.rows[number],
+                    self.job.origin,
+                    frozenset(column for owner, column in self._nulls if owner == number),
+                    output.options,
+                ),
+            )
+            for number, output in enumerate(self.job.outputs)
+        ]

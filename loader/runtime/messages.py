@@ -1,0 +1,84 @@
+"""What the coordinator and its workers tell each other. Rows never pass this way."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from loader.contracts import Malformed, ReadLimits, Tally
+from loader.errors import LoaderError
+
+OutputId = tuple[int, int]  # a job's number, and the output's within it
+
+
+@dataclass
+class Read:
+    """To a reader. The pickles are opened by those who need them, so that a failure there is the job's alone."""
+
+    job: int
+    source: bytes
+    work: bytes
+    limits: ReadLimits
+    parsers: int
+
+
+@dataclass
+class Abandon:
+    """To a reader."""
+
+    job: int
+
+
+@dataclass
+class ReadEnded:
+    job: int
+    chunks: int = 0
+    seconds: float = 0
+    error: LoaderError | Malformed | None = None
+
+
+@dataclass
+class Parsed:
+    job: int
+    chunk: int
+    progress: int
+    tally: Tally = field(default_factory=Tally)
+    rows: Counter[int] = field(default_factory=Counter)  # by output
+    batches: Counter[tuple[int, int]] = field(default_factory=Counter)  # by output and writer
+    nulls: Counter[tuple[int, str]] = field(default_factory=Counter)  # by output and optional column
+    seconds: float = 0
+    error: LoaderError | Malformed | None = None
+
+
+@dataclass
+class Flush:
+    """To a writer, which answers once it has had this many batches."""
+
+    output: OutputId
+    batches: int
+
+
+@dataclass
+class Flushed:
+    output: OutputId
+    seconds: float
+
+
+@dataclass
+class WriteFailed:
+    output: OutputId
+    error: LoaderError
+
+
+@dataclass
+class Call:
+    """To a session, which answers its calls in order."""
+
+    method: str
+    arguments: tuple[Any, ...]
+
+
+@dataclass
+class Reply:
+    value: Any = None
+    error: LoaderError | None = None
+    seconds: float = 0

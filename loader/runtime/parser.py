@@ -1,0 +1,80 @@
+"""The parser process: turns chunks into typed batches, encodes them, and sends them to the writers."""
+
+import gc
+import pickle
+import socket
+import time
+from collections.abc import Sequence
+from multiprocessing.connection import wait
+from typing import Any
+
+import pyarrow as pa
+
+from loader.contracts import CHUNK_SHIFT, Bytes, Decoder, Destination, Format, Malformed
+from loader.errors import explain
+from loader.runtime.channels import Control, Outlet, receive, release
+from loader.runtime.messages import Parsed
+from loader.runtime.work import Job
+
+
+class _Task:
+    """One job, as far as this process is concerned."""
+
+    def __init__(self, work: bytes, outlets: Sequence[Outlet]) -> None:
+        self._job: Job
+        destinations: Sequence[Destination]
+        self._job, destinations, writers = pickle.loads(work)
+        self._outlets = outlets
+        for outlet, count in zip(outlets, writers, strict=True):
+            outlet.use(count)
+        self._encoders = [destinations[output.target].encoder(output.stage) for output in self._job.outputs]
+        self._decoder: tuple[Format, Decoder] | None = None
+
+    def parse(self, form: Format, data: Bytes, parsed: Parsed) -> None:
+        if not self._decoder or self._decoder[0] != form:
+            self._decoder = form, form.decoder(self._job.columns)
+        for batch in self._decoder[1].decode(data, parsed.chunk << CHUNK_SHIFT, parsed.tally):
+            for number in range(len(self._job.outputs) if len(batch) else 0):
+                self._send(number, batch, parsed)
+        parsed.tally.refusals.sort(key=lambda refusal: refusal.index)
+        del parsed.tally.refusals[1:]
+
+    def _send(self, number: int, batch: pa.RecordBatch, parsed: Parsed) -> None:
+        output = self._job.outputs[number]
+        for column in output.stage.table.writable:
+            if column.optional:
+                parsed.nulls[number, column.name] += batch.column(column.name).null_count
+        payload = memoryview(self._encoders[number](batch))
+        writer = self._outlets[output.target].send((parsed.job, number), output.stage, len(batch), payload)
+        parsed.rows[number] += len(batch)
+        parsed.batches[number, writer] += 1
+
+
+def run(control: Control, readers: Sequence[socket.socket], writers: Sequence[Sequence[socket.socket]]) -> None:
+    outlets = [Outlet(links) for links in writers]
+    works: dict[socket.socket, bytes] = {}
+    tasks: dict[socket.socket, _Task] = {}
+    # Parsing makes a great many containers and no cycles, so the collector would only waste time.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    while True:
+        ready: list[Any] = wait(readers)
+        for link in ready:
+            start = time.perf_counter() - sum(outlet.waited for outlet in outlets)
+            job, work, (chunk, progress, form), data = receive(link)
+            parsed = Parsed(job, chunk, progress)
+            if work:
+                works[link] = work
+                tasks.pop(link, None)
+            try:
+                if link not in tasks:
+                    tasks[link] = _Task(works[link], outlets)
+                tasks[link].parse(form, data, parsed)
+            except Malformed as error:
+                parsed.error = error
+            except Exception as error:
+                parsed.error = explain(error)
+            del data
+            release(link)
+            parsed.seconds = time.perf_counter() - sum(outlet.waited for outlet in outlets) - start
+            control.send(parsed)

@@ -1,0 +1,63 @@
+"""The coordinator's side of its session processes."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from loader.contracts import Destination, RunContext
+from loader.runtime.crew import Crew, Member
+from loader.runtime.messages import Call, Reply
+
+_TICK = 0.1
+
+
+class Sessions:
+    """`tick` is called ten times a second or more, wherever the coordinator waits, and may raise to end the run."""
+
+    def __init__(
+        self, crew: Crew, destinations: Sequence[Destination], context: RunContext, tick: Callable[[], None]
+    ) -> None:
+        self._crew, self._tick = crew, tick
+        self._opened: list[Reply] = []
+        # Only the first call of each queue has been sent, so a full pipe can never block the coordinator.
+        self._calls: list[deque[tuple[Call, Callable[[Reply], None]]]] = []
+        for target, destination in enumerate(destinations):
+            crew.session(target).send((destination, context))
+            self._calls.append(deque([(Call("open", ()), self._opened.append)]))
+
+    @property
+    def idle(self) -> bool:
+        return not any(self._calls)
+
+    def start(self, target: int, method: str, arguments: tuple[Any, ...], then: Callable[[Reply], None]) -> None:
+        self._calls[target].append((Call(method, arguments), then))
+        if len(self._calls[target]) == 1:
+            self._crew.session(target).send(self._calls[target][0][0])
+
+    def listen(self) -> Iterator[tuple[Member, Any]]:
+        """Deals with the sessions' replies, and passes on what other workers say."""
+        self._tick()
+        for member, message in self._crew.listen(_TICK):
+            if member.role != "session":
+                yield member, message
+                continue
+            calls = self._calls[member.target]
+            _, then = calls.popleft()
+            if calls:
+                member.send(calls[0][0])
+            then(message)
+
+    def wait(self) -> None:
+        while not self.idle:
+            deque(self.listen(), 0)
+
+    def call(self, target: int, method: str, *arguments: Any) -> Any:
+        """For when no job is running."""
+        self.wait()
+        replies = [reply for reply in self._opened if reply.error]
+        if not replies:
+            self.start(target, method, arguments, replies.append)
+            self.wait()
+        if replies[0].error:
+            raise replies[0].error
+        return replies[0].value

@@ -1,0 +1,44 @@
+"""How every worker process starts and ends."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from loader.runtime.channels import Control, PeerGone
+
+
+def _guarded(function: Callable[..., None], *arguments: Any) -> None:
+    try:
+        function(*arguments)
+    except PeerGone:
+        pass  # were this process to exit now, it might be taken for the one that died
+    except BaseException:
+        traceback.print_exc()
+        os._exit(70)
+
+
+def in_background(function: Callable[..., None], *arguments: Any) -> None:
+    threading.Thread(target=_guarded, args=(function, *arguments), daemon=True).start()
+
+
+def _follow_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
+
+
+def main(role: str, pipe: Any, *arguments: Any) -> None:
+    # Ctrl-C, and often SIGTERM, reach the whole process group, and the coordinator decides what they mean.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    in_background(_follow_parent)
+    # The processes are the parallelism. Each library's own threads and arenas would only cost memory.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system")
+    _guarded(lambda: import_module(f"loader.runtime.{role}").run(Control(pipe), *arguments))
+    threading.Event().wait()

@@ -1,0 +1,96 @@
+"""The writer loop: takes encoded batches from the parsers and puts them in their stages."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+from typing import Any
+
+from loader.contracts import Allowance, Destination, RunContext, Session, Stage, Writer
+from loader.errors import explain
+from loader.runtime.channels import Control, Inbox, receive, release
+from loader.runtime.messages import Flush, Flushed, OutputId, WriteFailed
+from loader.runtime.worker import in_background
+
+
+@dataclass
+class _Stream:
+    stage: Stage | None = None
+    batches: int = 0
+    expected: int | None = None
+    seconds: float = 0
+    failed: bool = False
+
+
+def _take_in(control: Control, parsers: Sequence[socket.socket], inbox: Inbox) -> None:
+    """Runs beside the writing, so that parsers need not wait for the database's every pause."""
+    while True:
+        ready: list[Any] = wait([control.pipe, *parsers])
+        for link in ready:
+            if link is control.pipe:
+                inbox.put(control.receive())
+            else:
+                message = receive(link)
+                inbox.put(message, len(message[-1]))
+                del message
+                release(link)
+
+
+class _Loop:
+    def __init__(self, control: Control, connect: Callable[[], Writer]) -> None:
+        self._control, self._connect = control, connect
+        self._writer: Writer | None = None
+        self._streams: dict[OutputId, _Stream] = {}
+        with suppress(Exception):  # tried again at the first batch, when there is a table to blame
+            self._writer = connect()
+
+    def handle(self, message: Any) -> None:
+        output = message.output if isinstance(message, Flush) else message[0]
+        stream = self._streams.setdefault(output, _Stream())
+        if isinstance(message, Flush):
+            stream.expected = message.batches
+        else:
+            _, stage, rows, payload = message
+            stream.stage, stream.batches = stage or stream.stage, stream.batches + 1
+            if not stream.failed:
+                self._attempt(output, lambda writer, stage: writer.write(stage, payload, rows))
+        if stream.batches == stream.expected:
+            self._attempt(output, lambda writer, stage: writer.flush(stage))
+            self._control.send(Flushed(output, self._streams.pop(output).seconds))
+
+    def _attempt(self, output: OutputId, action: Callable[[Writer, Stage], None]) -> None:
+        stream, start = self._streams[output], time.perf_counter()
+        assert stream.stage
+        try:
+            self._writer = self._writer or self._connect()
+            action(self._writer, stream.stage)
+        except Exception as error:
+            stream.failed = True
+            self._control.send(WriteFailed(output, explain(error)))
+        stream.seconds += time.perf_counter() - start
+
+
+def run(
+    control: Control,
+    parsers: Sequence[socket.socket],
+    session: Session | None = None,
+    turn: "threading.Lock | None" = None,
+) -> None:
+    """An embedded destination's writer takes turns with its session, since they share one memory allowance."""
+    turn = turn or threading.Lock()
+    destination: Destination
+    context: RunContext
+    allowance: Allowance
+    destination, context, allowance = control.receive()
+    inbox = Inbox(allowance.queue_bytes)
+    in_background(_take_in, control, parsers, inbox)
+    with turn:
+        loop = _Loop(control, lambda: destination.writer(context, session, allowance))
+    while True:
+        message = inbox.get()
+        with turn:
+            loop.handle(message)
+        del message
