@@ -68,11 +68,12 @@ class DuckConnection(Connection):
 
     def query(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
         with translated():
-            result = self.raw.execute(sql, parameters)
-            if not any(str(column[1]).endswith("ZONE") for column in result.description or ()):
+            if not sql.startswith("SELECT") or parameters:
+                return self.raw.execute(sql, parameters).fetchall()
+            result = self.raw.sql(sql)
+            if not any(str(kind).endswith("ZONE") for kind in result.types):
                 return result.fetchall()
-            # Fetched as rows, a timestamptz would need pytz.
-            table: Any = result.to_arrow_table()
+            table: Any = result.to_arrow_table()  # fetched as rows, a timestamptz would need pytz
             return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
     def close(self) -> None:

@@ -1,0 +1,70 @@
+"""What is particular to SQL Server, against a live server."""
+
+import secrets
+
+import pytest
+
+from loader.destinations.sqlserver.address import Address
+from tests.destinations.test_values import check_stored_values
+from tests.support import Project
+
+
+def test_triggers_are_off_during_publish_unless_asked_for(on_sqlserver):
+    db = on_sqlserver.db
+    db.execute(
+        "CREATE TABLE T (a int)",
+        "CREATE TABLE Audit (a int)",
+        "CREATE TRIGGER Copy ON T AFTER INSERT AS INSERT INTO Audit SELECT a FROM inserted",
+    )
+    on_sqlserver.file("T", [{"a": 1}])
+    assert on_sqlserver.load()["Audit"]["status"] == "no file"
+    db.execute("INSERT INTO T VALUES (2)")
+    assert db.rows("Audit") == [(2,)]
+    (on_sqlserver.folder / "config.toml").write_text("tables.T.fire_triggers = true")
+    on_sqlserver.load()
+    assert db.rows("Audit") == [(1,), (2,)]
+
+
+def test_computed_columns_and_indexes_survive(on_sqlserver):
+    on_sqlserver.schema("CREATE TABLE T (a int NOT NULL, twice AS (a * 2) PERSISTED) CREATE INDEX IX ON T (a DESC)")
+    on_sqlserver.file("T", [{"a": 4, "twice": 0}])
+    for _ in range(2):
+        on_sqlserver.load()
+    assert on_sqlserver.db.rows("T") == [(4, 8)]
+    indexes = "SELECT COUNT(*) FROM sys.indexes WHERE object_id = OBJECT_ID('T') AND type = 2 AND is_disabled = 0"
+    assert on_sqlserver.db.query(indexes) == [(1,)]
+
+
+def test_a_missing_database_is_created_only_when_asked(on_sqlserver):
+    name = f"loader_test_{secrets.token_hex(4)}"
+    on_sqlserver.env["LOADER_TARGET"] += f";Database={name}"
+    on_sqlserver.schema("CREATE TABLE T (a int)")
+    on_sqlserver.file("T", [{"a": 1}])
+    assert "--create-database" in on_sqlserver.run("--all", code=1).stderr
+    try:
+        assert on_sqlserver.load("--create-database")["T"]["rows"] == 1
+    finally:
+        on_sqlserver.db.execute(f"DROP DATABASE IF EXISTS [{name}]")
+
+
+def test_a_wrong_password_fails_and_is_not_shown(on_sqlserver):
+    on_sqlserver.env["LOADER_TARGET"] += ";PWD=not-this-one"
+    output = on_sqlserver.run("--all", code=1)
+    assert "Check the user name and password" in output.stderr
+    assert "not-this-one" not in output.stdout + output.stderr
+
+
+def test_a_driver_without_bulk_copy_loads_the_same_values(tmp_path, sqlserver):
+    import pyodbc
+
+    if "FreeTDS" not in pyodbc.drivers():
+        pytest.skip("the FreeTDS ODBC driver is not installed")
+    keywords = Address.parse(sqlserver.target).keywords
+    host, _, port = keywords["server"].partition(",")
+    project = Project(tmp_path, sqlserver)
+    project.env["LOADER_TARGET"] = (
+        f"Driver=FreeTDS;Server={host};Port={port or 1433};TDS_Version=7.4;"
+        f"UID={keywords['uid']};PWD={keywords['pwd']};Database={keywords['database']}"
+    )
+    assert check_stored_values(project)["write_method"] == "executemany"
+    assert project.output.stderr.count("no bulk-copy functions") == 1

@@ -1,0 +1,19 @@
+from loader.contracts import Malformed, Refusal, Tally
+from loader.runtime.ledger import Ledger
+from loader.runtime.messages import Parsed, ReadEnded
+from loader.runtime.work import Job
+
+
+def parsed(chunk, *refused):
+    return Parsed(1, chunk, 0, Tally(10, {"a"}, refusals=[Refusal(index, "a", "1", "int", "no") for index in refused]))
+
+
+def test_the_first_fault_in_the_file_is_told_whichever_arrives_first():
+    ledger = Ledger(Job(None, "f", ()))
+    for message in (ReadEnded(1, 3, error=Malformed(0, "broken")), parsed(2, 0), parsed(1, 4)):
+        ledger.enter(message)
+    assert not ledger.parsed
+    assert ledger.error is None
+    ledger.enter(parsed(0))
+    assert ledger.parsed
+    assert str(ledger.error).startswith("f, record 15, column a")
