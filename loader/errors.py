@@ -7,7 +7,7 @@ from collections.abc import Iterable
 class LoaderError(Exception):
     """A failure whose message says all that the user needs."""
 
-    table: str | None = None  # which one was at fault, where several failed together
+    table: tuple[str, str] | None = None  # the key of the one at fault, where several failed together
 
 
 class ConfigError(LoaderError):

@@ -137,7 +137,7 @@ class Coordinator:
             for course in group.courses:
                 course.publish_seconds += reply.seconds / len(group.courses)
             if error := reply.error:
-                blamed = (c for c in group.courses for o in c.load.outputs if str(o.stage.table.name) == error.table)
+                blamed = (c for c in group.courses for o in c.load.outputs if o.stage.table.name.key == error.table)
                 self._fail(next(blamed, group.courses[0]), error)
             else:
                 del group.unpublished[target]

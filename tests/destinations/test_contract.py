@@ -42,7 +42,7 @@ def test_chinook_loads_twice_with_its_sums_and_keys(anywhere):
                 "total_characters": lambda v: sum(map(len, v)),
                 "nulls": lambda v: v.count(None),
             }[function](values)
-            assert str(found) == answer, formula
+            assert found == type(found)(answer), formula
     if db.kind == "sqlserver":
         assert {table["write_method"] for table in tables.values()} == {"bulk_copy"}
         assert db.query("SELECT COUNT(*) FROM sys.foreign_keys WHERE is_disabled = 0") == [(11,)]

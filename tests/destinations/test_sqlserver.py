@@ -1,12 +1,15 @@
 """What is particular to SQL Server, against a live server."""
 
+import os
 import secrets
+from contextlib import closing
 
 import pytest
 
 from loader.destinations.sqlserver.address import Address
+from tests.destinations import test_native as native
 from tests.destinations.test_values import check_stored_values
-from tests.support import Project
+from tests.support import Project, columns_of
 
 
 def test_triggers_are_off_during_publish_unless_asked_for(on_sqlserver):
@@ -68,3 +71,18 @@ def test_a_driver_without_bulk_copy_loads_the_same_values(tmp_path, sqlserver):
     )
     assert check_stored_values(project)["write_method"] == "executemany"
     assert project.output.stderr.count("no bulk-copy functions") == 1
+
+
+def test_the_recorded_native_rows_are_what_the_driver_writes(sqlserver, tmp_path):
+    from loader.destinations.sqlserver.bulk_copy import BulkCopy
+
+    with closing(sqlserver.connect()) as db:
+        db.execute(f"CREATE TABLE T (n int, {native.DEFINITION})")
+        db.execute(f"INSERT INTO T VALUES (1, {', '.join(case[2] for case in native.CASES)})")
+        db.execute("INSERT INTO T (n) VALUES (2)")
+        types = [column.type for column in columns_of(f"n int, {native.DEFINITION}")]
+        BulkCopy.find(db).copy("T", types, tmp_path / "rows", direction=2)
+    written = (tmp_path / "rows").read_bytes()
+    if os.environ.get("RECORD_NATIVE_ROWS"):
+        native.RECORDED.write_text(written.hex("\n", -40) + "\n")
+    assert written == bytes.fromhex(native.RECORDED.read_text())

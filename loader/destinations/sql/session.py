@@ -102,7 +102,7 @@ class SqlSession(ABC):
             failure = self._diagnose(group, failure)
             origin = next((s.origin for s in group if s.table.name == failure.table), None)
             error = type(failure.error)(f"{origin}: {failure.error}" if origin else str(failure.error))
-            error.table = str(failure.table)
+            error.table = failure.table.key
             raise error from None
 
     def commit_group(self, group: Sequence[Staged]) -> None:
@@ -145,9 +145,11 @@ class SqlSession(ABC):
         members = {staged.table.name: staged for staged in group}
         for child, key in links:
             parent = members.get(key.parent)
-            if parent and child not in members and parent.left_to_database.intersection(key.parent_columns):
+            fresh = {name.lower() for name in parent.left_to_database} if parent else set()
+            if child not in members and fresh.intersection(map(str.lower, key.parent_columns)):
                 filled = f"{self.db.relation(child)} WHERE {self.db.quote(key.columns[0])} IS NOT NULL"
                 if self.db.count(filled):
+                    child = self.tables.tables[child].name
                     reason = (
                         f"the ids of {key.parent} would be generated afresh, so the rows of {child} would point "
                         f"at the wrong ones. Load {child} in the same run"

@@ -21,7 +21,9 @@ except ImportError as missing:
 pyodbc.pooling = False
 
 _ENABLE_BULK_COPY = {1219: 1}
-_PACKET_SIZE = {112: 16_000}  # with encryption, 16,368 or more breaks the connection
+# With encryption, 16,368 or more breaks the connection. Only writers ask for it, since a warning about it
+# can hide the cause of a failed login.
+_PACKET_SIZE = {112: 16_000}
 _TRANSIENT_NUMBERS = {
     *(233, 997, 1204, 1205, 1222, 4221, 10054, 10060, 10928, 10929),
     *(40143, 40197, 40501, 40540, 40613, 42108, 42109, 49918, 49919, 49920),
@@ -57,7 +59,7 @@ def _newest_driver() -> str:
 
 
 class SqlServerConnection(Connection):
-    def __init__(self, address: Address, timeout: float, **overrides: str) -> None:
+    def __init__(self, address: Address, timeout: float, for_rows: bool = False, **overrides: str) -> None:
         self.address = address
         if not address.keywords.keys() & {"driver", "dsn"}:
             overrides["driver"] = _newest_driver()
@@ -68,7 +70,7 @@ class SqlServerConnection(Connection):
                 address.odbc(**overrides),
                 autocommit=True,
                 timeout=max(1, round(min(timeout, 15))),
-                attrs_before={**_ENABLE_BULK_COPY, **_PACKET_SIZE},
+                attrs_before=_ENABLE_BULK_COPY | (_PACKET_SIZE if for_rows else {}),
             )
         # The last three are what filtered indexes and indexes on computed columns need.
         for option in ("XACT_ABORT", "ARITHABORT", "ANSI_NULLS", "QUOTED_IDENTIFIER"):

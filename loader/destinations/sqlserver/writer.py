@@ -2,6 +2,8 @@
 
 import os
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +25,7 @@ class _Batch:
 
 class SqlServerWriter:
     def __init__(self, address: Address, run: RunContext, batch_bytes: int) -> None:
-        self._db = SqlServerConnection(address, run.timeout)
+        self._db = SqlServerConnection(address, run.timeout, for_rows=True)
         self._bulk = BulkCopy.find(self._db)
         # A bulk copy that fails keeps its earlier rows, unless it is inside a transaction.
         self._db.raw.autocommit = False
@@ -50,7 +52,7 @@ class SqlServerWriter:
             return
         assert self._bulk
         try:
-            with self._db.translated(), self._db.raw:  # commits, or rolls back
+            with self._committed():
                 copied = self._bulk.copy(self._db.relation(stage.name), [c.type for c in stage.detail], batch.file)
                 if copied != batch.rows:
                     raise TargetError(f"bulk copy took {copied:,} of {batch.rows:,} rows")
@@ -59,10 +61,22 @@ class SqlServerWriter:
 
     def _insert(self, stage: Stage, rows: list[tuple[object, ...]]) -> None:
         db = self._db
-        with db.translated(), db.raw:
+        marks = (f"CAST(? AS {column.type})" for column in stage.detail)
+        with self._committed():
             cursor = db.raw.cursor()
             cursor.setinputsizes([_input_size(column.type) for column in stage.detail])
-            cursor.executemany(f"INSERT INTO {db.relation(stage.name)} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+            cursor.executemany(f"INSERT INTO {db.relation(stage.name)} VALUES ({', '.join(marks)})", rows)
+
+    @contextmanager
+    def _committed(self) -> Iterator[None]:
+        try:
+            with self._db.translated():
+                yield
+                self._db.raw.commit()
+        except TargetError:
+            with suppress(pyodbc.Error):  # this must not hide the cause
+                self._db.raw.rollback()
+            raise
 
     def close(self) -> None:
         self._db.close()
@@ -71,7 +85,8 @@ class SqlServerWriter:
 def _input_size(kind: SqlType) -> tuple[int, int, int]:
     """Stated for every column, so that a NULL has a type and no string is shortened."""
     if kind.family in ("text", "binary"):
-        size = 0 if kind.length == MAX or kind.length > 4000 else kind.length
-        return pyodbc.SQL_WVARCHAR if kind.family == "text" else pyodbc.SQL_VARBINARY, size, 0
+        if kind.length == MAX or kind.length > 4000:
+            return pyodbc.SQL_WLONGVARCHAR if kind.family == "text" else pyodbc.SQL_LONGVARBINARY, 2**30 - 1, 0
+        return pyodbc.SQL_WVARCHAR if kind.family == "text" else pyodbc.SQL_VARBINARY, kind.length, 0
     numbers = {"bit": pyodbc.SQL_BIT, "integer": pyodbc.SQL_BIGINT, "float": pyodbc.SQL_DOUBLE}
     return (numbers[kind.family], 0, 0) if kind.family in numbers else (pyodbc.SQL_VARCHAR, 48, 0)

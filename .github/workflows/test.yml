@@ -1,0 +1,36 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  sqlserver:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    services:
+      sqlserver:
+        image: mcr.microsoft.com/mssql/server:2022-latest
+        env:
+          ACCEPT_EULA: "Y"
+          MSSQL_SA_PASSWORD: Throwaway-2022
+        ports: ["1433:1433"]
+        options: >-
+          --health-cmd "/opt/mssql-tools18/bin/sqlcmd -C -U sa -P Throwaway-2022 -Q 'SELECT 1'"
+          --health-interval 5s --health-retries 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: Install, and find the ODBC driver that the dev extra brings
+        run: |
+          scripts/setup '[dev]'
+          driver=$(find "$PWD/.venv" -path '*debian_ubuntu/x86_64*' -name 'libmsodbcsql-18*')
+          server='Server=127.0.0.1,1433;UID=sa;PWD=Throwaway-2022;TrustServerCertificate=yes'
+          echo "LOADER_TEST_SQLSERVER=Driver=$driver;$server" >> "$GITHUB_ENV"
+      - run: scripts/test
