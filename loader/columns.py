@@ -66,6 +66,11 @@ def spans(array: pa.Array) -> tuple[Numbers, Numbers]:
     return offsets - offsets[0], np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
+def field_of(array: pa.Array, name: str) -> pa.Array:
+    """One field of a struct array, NULL where the struct is."""
+    return array.flatten()[array.type.get_field_index(name)]
+
+
 def is_valid(array: pa.Array) -> Numbers:
     if not array.null_count:
         return np.ones(len(array), bool)

@@ -86,7 +86,9 @@ def load_settings(path: Path | None = None, **flags: Any) -> Settings:
     elsewhere = file.parent != Path()
     flags = {key: str(v.absolute() if elsewhere else v) if isinstance(v, Path) else v for key, v in flags.items()}
     try:
-        values = _expand({"cache_dir": ".", **{key: v for key, v in values.items() if key not in flags}}, "")
+        values = _expand(
+            {"cache_dir": ".", "reject_dir": "rejects", **{key: v for key, v in values.items() if key not in flags}}, ""
+        )
         if isinstance(target := values.get("target", Settings.target), str):
             values["target"] = anchored(target, file.parent)
         values = _spelled({**values, **flags}, Settings, "")

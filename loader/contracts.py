@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from loader.catalog import Catalog, Column, SqlType, Table, TableName
 
@@ -24,6 +24,7 @@ Bytes = bytes | bytearray | memoryview
 POSITION = "__position"
 POSITION_COLUMN = Column(POSITION, SqlType("bigint"))
 CHUNK_SHIFT = 32
+INDEX_MASK = 2**CHUNK_SHIFT - 1
 OWN_PREFIX = "_loader_"  # of the tables that the loader keeps in a target
 STAGE_PREFIX = OWN_PREFIX + "stage_"
 MB = 2**20
@@ -35,7 +36,7 @@ MOST_IGNORED_KEYS = 200
 class ReadLimits:
     chunk_bytes: int = MB
     record_bytes: int = 64 * MB
-    window_bytes: int = 2048 * MB
+    window_bytes: int = 128 * MB
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Allowance:
 
     queue_bytes: int = 16 * MB
     batch_bytes: int = 16 * MB
+    engine_bytes: int = 128 * MB  # for an embedded database
+    threads: int = 1
 
 
 @dataclass
@@ -62,6 +65,7 @@ class Refusal:
     value: str
     type: str
     reason: str
+    original: bytes | None = None  # the whole record as JSON, when there is a reject file to put it in
 
     def __str__(self) -> str:
         return f"column {self.column}: {self.value} does not fit {self.type}: {self.reason}"
@@ -90,6 +94,9 @@ class Decoder(Protocol):
     def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
         """The chunk's acceptable records, with positions counted from `first`. Raises Malformed."""
 
+    def originals(self, data: Bytes, indexes: Sequence[int]) -> list[bytes]:
+        """These records of a chunk, as JSON."""
+
 
 class Format(Protocol):
     def decoder(self, columns: Sequence[Column]) -> Decoder:
@@ -107,12 +114,27 @@ class Source(Protocol):
         """Called in a reader process."""
 
 
+@runtime_checkable
+class Fingerprinted(Protocol):
+    """A source that --skip-unchanged may skip."""
+
+    def fingerprint(self) -> str:
+        """Changes whenever the rows might. Empty if that cannot be told."""
+
+
+@runtime_checkable
+class Demanding(Protocol):
+    def memory(self) -> int:
+        """The bytes that a source needs in its reader, beyond its chunks."""
+
+
 @dataclass(frozen=True)
 class RunContext:
     id: str
     scratch: Path  # private to the run, and removed after it
     create_database: bool = False
     timeout: float = 60
+    lock_wait: float = 2  # long enough for a server to notice that a run which was just killed has gone
     read_only: bool = False  # such a session takes no lock, and changes nothing
 
 
@@ -145,6 +167,8 @@ class Staged:
     origin: str  # names the source in messages
     left_to_database: frozenset[str] = frozenset()
     options: PublishOptions = PublishOptions()
+    fingerprint: str = ""
+    settings: str = ""
 
     @property
     def table(self) -> Table:
@@ -154,6 +178,14 @@ class Staged:
     def supplied(self) -> list[str]:
         """The columns whose values come from the source."""
         return [name for name in self.stage.column_names if name not in {POSITION, *self.left_to_database}]
+
+
+@dataclass(frozen=True)
+class LastLoad:
+    run_id: str
+    fingerprint: str
+    settings: str
+    rows: int
 
 
 class Session(Protocol):
@@ -170,16 +202,23 @@ class Session(Protocol):
 
     def discard(self, stage: Stage) -> None: ...
 
+    def history(self) -> dict[TableName, LastLoad]:
+        """What was last published into each table that still exists."""
+
+    def count(self, table: TableName) -> int: ...
+
+    def ping(self) -> None:
+        """Returns if the server is answering. It is called from another thread, during any other call."""
+
     def close(self) -> None: ...
 
 
+@runtime_checkable
 class Writer(Protocol):
     def write(self, stage: Stage, payload: Bytes, rows: int) -> None:
         """Takes one encoded batch, and may hold it back until `flush`."""
 
     def flush(self, stage: Stage) -> None: ...
-
-    def close(self) -> None: ...
 
 
 Encoder = Callable[["pa.RecordBatch"], "pa.Buffer | bytes"]
@@ -201,3 +240,18 @@ class Destination(Protocol):
 
     def encoder(self, stage: Stage) -> Encoder:
         """Called in a parser process, so that formatting is shared among all of them."""
+
+
+@runtime_checkable
+class Readable(Protocol):
+    """A database that can also be a source."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def read_bytes(self) -> int:
+        """The memory that `read` takes."""
+
+    def read(self, what: TableName | str) -> Iterator[Any]:
+        """The rows of a table or a query, as mappings or as Arrow batches."""

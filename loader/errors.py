@@ -26,6 +26,10 @@ class TransientError(TargetError):
     """A database failure that may pass, so the table is worth another try."""
 
 
+class ConnectionLost(TransientError):
+    """The server went away, or stopped answering."""
+
+
 class GroupError(LoaderError):
     """The table was not loaded, because another that is published with it failed."""
 

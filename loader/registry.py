@@ -4,25 +4,30 @@ import logging
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from loader import planning
 from loader.cache import read_cache
+from loader.cancellation import CancellationToken
 from loader.catalog import Catalog, Table
 from loader.catalog.tsql import read_scripts
-from loader.contracts import RunContext
+from loader.contracts import Destination, Readable, RunContext
 from loader.destinations.address import destination_for
+from loader.destinations.audit import Comparison, KeyCheck
 from loader.errors import ConfigError, suggest
 from loader.results import PipelineResult, RunResult
 from loader.runtime.run import Run, Target, Watcher
-from loader.runtime.work import Group
+from loader.runtime.work import Load
 from loader.settings import Settings, TableSettings
 from loader.sources.json_file import JsonSource
 
 log = logging.getLogger("loader")
+
+Purpose = Literal["load", "check", "verify"]
 
 
 @dataclass(frozen=True)
@@ -70,20 +75,38 @@ class Registry:
             entries.append(Entry(table, settings, settings.file or cache.files.get(table.name)))
         return entries
 
-    def execute(self, patterns: Sequence[str] = (), watch: Watcher | None = None) -> RunResult:
+    def execute(
+        self,
+        patterns: Sequence[str] = (),
+        purpose: Purpose = "load",
+        watch: Watcher | None = None,
+        cancel: CancellationToken | None = None,
+    ) -> RunResult:
         left_alone: list[PipelineResult] = []
 
-        def plan(catalogs: Sequence[Catalog], context: RunContext) -> list[Group]:
+        def plan(catalogs: Sequence[Catalog], context: RunContext) -> list[Load]:
             entries = self.entries(catalogs[0], patterns)
             self._require_files(entries, patterns)
             left_alone[:] = [
                 PipelineResult(True, name=str(e.table.name), status="no file") for e in entries if not e.file
             ]
-            return planning.plan(
+            loads = planning.plan(
                 [(e.table, JsonSource(e.file), e.file.name, e.settings) for e in entries if e.file], context
             )
+            if purpose == "verify":
+                assert isinstance(self.destination, Readable)
+                return [planning.compared(load, self.destination) for load in loads]
+            return [replace(load, success="passed") for load in loads] if purpose == "check" else loads
 
-        result = Run([Target(self.destination, self.scripts)], plan, self.settings, watch).execute()
+        target, settings = Target(self.destination, self.scripts), self.settings
+        if purpose != "load":
+            catalog = self.catalog() if purpose == "verify" else self.offline_catalog()
+            destination: Destination = Comparison(catalog.loses) if purpose == "verify" else KeyCheck()
+            target, settings = (
+                Target(destination, replace(catalog, warnings=[])),
+                replace(settings, skip_unchanged=False),
+            )
+        result = Run([target], plan, settings, watch, cancel).execute()
         result.tables = sorted(result.tables + left_alone, key=lambda table: table.name.lower())
         return result
 

@@ -1,11 +1,12 @@
 """What a run hands back."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from loader.errors import LoaderError
 
-Status = Literal["loaded", "failed", "no file"]
+Status = Literal["loaded", "failed", "cancelled", "unchanged", "no file", "passed"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class PipelineResult:
     name: str = ""
     status: Status = "loaded"
     write_method: str | None = None
+    refused: int = 0
+    reject_file: Path | None = None
     ignored_keys: list[str] = field(default_factory=list)
     absent_columns: list[str] = field(default_factory=list)
     changes: dict[str, dict[str, int]] = field(default_factory=dict)  # values altered, by kind and then column
@@ -37,6 +40,8 @@ class PipelineResult:
 class RunResult:
     tables: list[PipelineResult] = field(default_factory=list)
     elapsed: float = 0.0
+    peak_memory: int = 0  # bytes, of all the run's processes together
+    memory_limit: int = 0
     error: LoaderError | None = None  # a failure that belongs to no one table
 
     @property

@@ -16,6 +16,12 @@ class RunSettings:
     workers: Count | None = None
     writers: Count | None = None
     create_database: bool = False
+    memory_limit: str | int | None = None
+    max_record_size: str | int | None = None
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 60
+    retries: Annotated[int, Meta(ge=0)] = 2
+    skip_unchanged: bool = False
+    temp_dir: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +31,8 @@ class SharedSettings:
     code_page: int = 1252
     date_format: str | None = None
     fire_triggers: bool = False
+    max_rejects: str | int = 0
+    reject_dir: Path = Path("rejects")
 
 
 @dataclass(frozen=True, kw_only=True)

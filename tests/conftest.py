@@ -38,6 +38,26 @@ def sqlserver(sqlserver_database):
 
 
 @pytest.fixture
+def postgres():
+    server = os.environ.get("LOADER_TEST_POSTGRES")
+    if not server:
+        pytest.skip("LOADER_TEST_POSTGRES is not set")
+    from loader.destinations.postgres.connection import PostgresConnection
+
+    name = f"loader_test_{secrets.token_hex(4)}"
+    target = f"{server.rpartition('/')[0]}/{name}"
+    with closing(PostgresConnection(server, 60)) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        yield Database("postgres", target, lambda: PostgresConnection(target, 60))
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["postgres", "sqlserver"])
+def on_server(request, tmp_path):
+    return Project(tmp_path, request.getfixturevalue(request.param))
+
+
+@pytest.fixture
 def duckdb(tmp_path):
     path = tmp_path / "test.duckdb"
     return Database("duckdb", f"duckdb:///{path}", lambda: DuckConnection.open(path))
@@ -53,6 +73,6 @@ def on_sqlserver(tmp_path, sqlserver):
     return Project(tmp_path, sqlserver)
 
 
-@pytest.fixture(params=["duckdb", "sqlserver"])
+@pytest.fixture(params=["duckdb", "postgres", "sqlserver"])
 def anywhere(request, tmp_path):
     return Project(tmp_path, request.getfixturevalue(request.param))

@@ -15,6 +15,12 @@ class TableName:
     schema: str
     name: str
 
+    @classmethod
+    def parse(cls, text: str) -> "TableName":
+        """`Name` or `schema.Name`."""
+        schema, dot, name = text.partition(".")
+        return cls(schema, name) if dot else cls(DEFAULT_SCHEMA, text)
+
     @property
     def key(self) -> tuple[str, str]:
         return self.schema.lower(), self.name.lower()
@@ -38,6 +44,8 @@ class ColumnRules:
     """The user's settings for reading one column."""
 
     date_format: str | None = None
+    truncate: bool = False
+    null_if_out_of_range: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,6 +153,7 @@ def find_column(columns: Iterable[Column], name: str, owner: str) -> Column:
 class Catalog:
     tables: dict[TableName, Table] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    loses: frozenset[str] = frozenset({"seventh digit", "offset"})  # what the target does not hold of a value
 
     def add(self, table: Table) -> None:
         self.tables[table.name] = table

@@ -46,7 +46,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[load.load, listing.list_tables, sample.sample],
+    commands=[load.load, load.check, load.verify, listing.list_tables, sample.sample],
     epilog=EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

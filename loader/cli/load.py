@@ -1,43 +1,81 @@
-"""`load`."""
+"""`load`, and the two commands that read the same files without loading them."""
 
-from collections.abc import Callable
-from contextlib import closing
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
+from loader.cancellation import CancellationToken
 from loader.cli.console import log_to
 from loader.cli.options import common, registry_from
 from loader.errors import ConfigError
+from loader.registry import Purpose
 from loader.reporting.progress import display
 from loader.reporting.report import write_report
 from loader.reporting.summary import failures, summary
-from loader.results import RunResult
-from loader.runtime.run import Watcher
 
 
-def run_and_report(execute: Callable[[Watcher], RunResult], report: Path | None) -> int:
+@contextmanager
+def _catching_signals(cancel: CancellationToken) -> Iterator[list[int]]:
+    caught: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        if caught:
+            os._exit(128 + number)  # the workers follow, and the next run cleans up
+        caught.append(number)
+        cancel.cancel()
+        os.write(2, b"\nStopping. Interrupt again to stop at once.\n")
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _run(purpose: Purpose, options: dict[str, Any]) -> int:
+    if options["everything"] and options["patterns"]:
+        raise click.UsageError("Give either --all or --table, not both.")
+    report: Path | None = options["report"]
     if report and (report.is_dir() or not report.parent.is_dir()):
         raise ConfigError(f"The report cannot be written to {report}. Name a file in a folder that exists.")
-    with closing(display()) as progress:
-        log_to(progress.write)
-        result = execute(progress)
-        progress.close()
-    if result.tables:
-        click.echo(summary(result))
-    for failure in failures(result):
-        click.echo(f"error: {failure}", err=True)
-    if report:
-        write_report(report, result)
-    return 0 if result.success else 1
+    registry, cancel = registry_from(options), CancellationToken()
+    with _catching_signals(cancel) as caught:
+        with closing(display()) as progress:
+            log_to(progress.write)
+            result = registry.execute(options["patterns"], purpose, progress, cancel)
+        if result.tables:
+            click.echo(summary(result))
+        for failure in failures(result):
+            click.echo(f"error: {failure}", err=True)
+        if report:
+            write_report(report, result)
+    return 128 + caught[0] if caught else 0 if result.success else 1
 
 
 @click.command()
 @common
 def load(**options: Any) -> int:
     """Load the chosen tables. This is the default."""
-    if bool(options["everything"]) == bool(options["patterns"]):
+    if not (options["everything"] or options["patterns"]):
         raise click.UsageError("Choose tables with either --all or --table NAME.")
-    registry = registry_from(options)
-    return run_and_report(lambda watch: registry.execute(options["patterns"], watch), options["report"])
+    return _run("load", options)
+
+
+@click.command()
+@common
+def check(**options: Any) -> int:
+    """Read and validate the files, with no database."""
+    return _run("check", options)
+
+
+@click.command()
+@common
+def verify(**options: Any) -> int:
+    """Compare the target's rows with the files."""
+    return _run("verify", options)

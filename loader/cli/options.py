@@ -26,6 +26,11 @@ _OPTIONS = [
     click.option("--target", metavar="X", help="A database URL or connection string. Also LOADER_TARGET."),
     click.option("--workers", type=_COUNT, metavar="N", help="The most parser processes. Default: one a core."),
     click.option("--writers", type=_COUNT, metavar="N", help="The most writer processes. Default: 2 to 4."),
+    click.option("--memory-limit", metavar="SIZE", help="For all processes together, such as 512M."),
+    click.option("--max-record-size", metavar="SIZE", help="Default: 64M, or less if memory is short."),
+    click.option("--max-rejects", metavar="N", help="Refused rows allowed a table, such as 10 or 1%. Default: 0."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="For a lock, or a silent server. Default: 60."),
+    _flag("--skip-unchanged", help="Load only tables whose file, definition or settings have changed."),
     _flag("--create-database", help="Create the target database if the server lacks it."),
     click.option("--report", type=PATH, metavar="FILE", help="Write the results there as JSON."),
 ]

@@ -4,7 +4,7 @@ import re
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
-from loader.coercion.rule import Number, Refused
+from loader.coercion.rule import Number, OutOfRange, Refused
 from loader.columns import DAY, LAST_TICK, MINUTE, SECOND, UNIX_TICKS
 
 _FRACTION = r"(?:[.,](\d+))?"
@@ -24,10 +24,6 @@ class Moment(NamedTuple):
     ticks: int  # the clock time as written
     rest: int = 0  # what is finer than a tick, in units of 1/FINE
     offset: int = 0  # minutes
-
-
-class OutOfRange(Refused):
-    """A real date that the column's type cannot hold."""
 
 
 def _clock(hour: str | None, minute: str | None, second: str | None, fraction: str | None) -> tuple[int, int]:

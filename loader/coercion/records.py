@@ -11,7 +11,7 @@ from loader.catalog import Column
 from loader.coercion import rule_for
 from loader.coercion.rule import NoneType, Rule, json_text
 from loader.columns import Numbers, batch_schema, is_valid
-from loader.contracts import MOST_IGNORED_KEYS, Refusal, Tally
+from loader.contracts import INDEX_MASK, MOST_IGNORED_KEYS, Refusal, Tally
 
 Record = dict[str, Any]
 
@@ -65,11 +65,11 @@ class RecordConverter:
         step = max(1, _CELLS_A_BATCH // max(1, len(self.rules)))
         if floats_are_exact and len(records) > step:
             for rule, spellings in zip(self.rules, keys, strict=True):
-                _screen(rule, _kinds(_values(records, spellings)), floats_are_exact)
+                _screen(rule, kinds_of(_values(records, spellings)), floats_are_exact)
         for start in range(0, len(records), step):
             part = records[start : start + step]
             columns = [_values(part, spellings) for spellings in keys]
-            kinds = list(map(_kinds, columns))
+            kinds = list(map(kinds_of, columns))
             if floats_are_exact:
                 for rule, found in zip(self.rules, kinds, strict=True):
                     _screen(rule, found, floats_are_exact)
@@ -112,7 +112,7 @@ class RecordConverter:
                         missing.add(row)
             for row in reasons.keys() - refusals.keys():
                 shown = "nothing" if row in missing else json_text(values[row])
-                refusals[row] = refuse(rule, int(positions[row]) & 0xFFFFFFFF, shown, reasons[row])
+                refusals[row] = refuse(rule, int(positions[row]) & INDEX_MASK, shown, reasons[row])
         tally.refusals.extend(refusals.values())
         batch = pa.RecordBatch.from_arrays([*arrays, pa.array(positions, pa.int64())], schema=self.schema)
         return without_rows(batch, list(refusals))
@@ -129,7 +129,7 @@ def _values(records: Sequence[Record], keys: list[str]) -> list[Any]:
         return [record.get(keys[0]) for record in records]
 
 
-def _kinds(values: list[Any]) -> set[type]:
+def kinds_of(values: list[Any]) -> set[type]:
     return set(map(type, values)) - {NoneType}
 
 

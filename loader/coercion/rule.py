@@ -18,6 +18,10 @@ class Refused(Exception):
     """The value cannot go in the column. The message says why."""
 
 
+class OutOfRange(Refused):
+    """A real date that the column's type cannot hold."""
+
+
 class Number(str):
     """A JSON number exactly as it was written."""
 
@@ -75,5 +79,8 @@ class Rule:
             try:
                 converted[row] = self.one(value)
             except Refused as refusal:
-                reasons[row] = str(refusal)
+                if isinstance(refusal, OutOfRange) and self.column.rules.null_if_out_of_range:
+                    self.changes["set to NULL"] += 1
+                else:
+                    reasons[row] = str(refusal)
         return self.build(converted), reasons

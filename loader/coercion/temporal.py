@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from loader.catalog import SqlType
-from loader.coercion.date_text import FINE, Moment, OutOfRange, read_moment, read_time
-from loader.coercion.rule import Refused, Rule
+from loader.coercion.date_text import FINE, Moment, read_moment, read_time
+from loader.coercion.rule import OutOfRange, Refused, Rule
 from loader.columns import (
     DAY,
     DAYS_TO_1900,
@@ -34,6 +34,11 @@ _RANGES = {
 }
 _ALL_YEARS = (0, LAST_TICK, "outside the years 1 to 9999")
 _FRACTION_WEIGHTS = 10 ** np.arange(6, -1, -1)
+
+
+def tick_range(sql_type: SqlType) -> tuple[int, int, str]:
+    """The least and greatest value, and the reason for refusing any other."""
+    return _RANGES.get(sql_type.name, _ALL_YEARS)
 
 
 def round_ticks(sql_type: SqlType, ticks: Any, rest: int = 0) -> Any:
@@ -83,7 +88,7 @@ class DateTimeRule(Rule):
 
     def fit(self, moment: Moment) -> int:
         ticks: int = round_ticks(self.type, moment.ticks, moment.rest)
-        low, high, reason = _RANGES.get(self.type.name, _ALL_YEARS)
+        low, high, reason = tick_range(self.type)
         if not low <= ticks <= high:
             raise OutOfRange(reason)
         self.changes["rounded"] += ticks != moment.ticks or moment.rest > 0
@@ -97,7 +102,7 @@ class DateTimeRule(Rule):
         if written is None:
             return None
         ticks = round_ticks(self.type, written)
-        low, high, _ = _RANGES.get(self.type.name, _ALL_YEARS)
+        low, high, _ = tick_range(self.type)
         if written.min() < low or ticks.max() > high:
             return None
         if self.type.name == "date":

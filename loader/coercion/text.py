@@ -48,6 +48,10 @@ class TextRule(Rule):
             return text
         if text.endswith(" " * surplus):
             return text[:-surplus]
+        if self.column.rules.truncate:
+            self.changes["truncated"] += 1
+            size = self.type.length * (1 if self.code_page else 2)
+            return text.encode(self.codec)[:size].decode(self.codec, "ignore")  # never half a character
         raise Refused(f"{width} {'bytes' if width > len(text) and self.code_page else 'characters'} long")
 
     def _width(self, text: str) -> int:

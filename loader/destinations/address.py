@@ -5,6 +5,7 @@ from pathlib import Path
 
 from loader.contracts import Destination
 from loader.destinations.duckdb import DuckDB
+from loader.destinations.postgres import Postgres
 from loader.destinations.sqlserver import SqlServer
 from loader.errors import ConfigError
 
@@ -26,10 +27,12 @@ def destination_for(target: str) -> Destination:
     target = target.strip()
     url = re.match(r"(\w+)(?:\+\w+)?://", target)
     scheme = url[1].lower() if url else None
+    if scheme in ("postgresql", "postgres"):
+        return Postgres(re.sub(r"^[\w+]+", "postgresql", target))
     if scheme == "mssql" or (not scheme and "=" in target):
         return SqlServer(target)
     # The text may hold a password, so it is not repeated.
     raise ConfigError(
         "The target is not understood. Give duckdb:///FILE, mssql://user:password@host:port/database, "
-        "or an ODBC or ADO.NET connection string."
+        "postgresql://user:password@host:port/database, or an ODBC or ADO.NET connection string."
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from loader.errors import GroupError
 from loader.reporting.text import counted, grid, safe
 from loader.results import PipelineResult, RunResult
+from loader.units import show_size
 
 _NAMES_SHOWN = 12
 
@@ -16,6 +17,10 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _notes(table: PipelineResult) -> Iterator[str]:
+    if table.reject_file:
+        yield f"{counted(table.refused, 'refused row')} in {table.reject_file}"
+    elif table.refused and table.success:
+        yield counted(table.refused, "refused row")
     if table.ignored_keys:
         yield f"ignored keys that match no column: {_some(table.ignored_keys)}"
     if table.absent_columns:
@@ -30,14 +35,15 @@ def summary(run: RunResult) -> str:
     rows: list[Sequence[object]] = [("Table", "Rows", "Time", "Status")]
     for table in run.tables:
         time = f"{table.elapsed:.1f} s" if table.elapsed else ""
-        shown = f"{table.total_rows:,}" if table.success and table.status != "no file" else ""
+        shown = f"{table.total_rows:,}" if table.status in ("loaded", "passed") else ""
         rows.append((table.name, shown, time, table.status))
     total = sum(table.total_rows for table in run.tables)
     statuses = Counter(table.status for table in run.tables)
     notes = [safe(f"{table.name}: {note}") for table in run.tables for note in _notes(table)]
     closing = (
         f"{', '.join(f'{count} {status}' for status, count in sorted(statuses.items()))}. "
-        f"{counted(total, 'row')} in {run.elapsed:.1f} s, {total / run.elapsed:,.0f} rows/s."
+        f"{counted(total, 'row')} in {run.elapsed:.1f} s, {total / run.elapsed:,.0f} rows/s. "
+        f"Peak memory {show_size(run.peak_memory)}, limit {show_size(run.memory_limit)}."
     )
     return "\n\n".join(filter(None, [grid(rows, right=(1, 2)), "\n".join(notes), closing]))
 
@@ -45,4 +51,8 @@ def summary(run: RunResult) -> str:
 def failures(run: RunResult) -> list[str]:
     """Each cause once."""
     own = [t for t in run.tables if t.error and t.error is not run.error and not isinstance(t.error, GroupError)]
-    return [safe(f"{table.name}: {table.error}") for table in own] + ([safe(run.error)] if run.error else [])
+    lines = [f"{table.name}: {table.error}" for table in own]
+    if run.error:
+        at_work = [table.name for table in run.tables if table.error is run.error and table.elapsed]
+        lines.append(f"{_some(at_work)}: {run.error}" if at_work else str(run.error))
+    return list(map(safe, lines))

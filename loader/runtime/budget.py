@@ -1,14 +1,36 @@
-"""How many processes a run gets, and how much each may hold."""
+"""How many processes a run gets, and how much each may hold, so that the sum stays under the memory limit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from loader.contracts import Allowance, ReadLimits
+from loader.contracts import MB, Allowance, ReadLimits
+from loader.errors import ConfigError
 
 # Each pair of processes has a socket, and the readers could not feed more parsers than this.
 _MOST_PARSERS, _MOST_WRITERS = 16, 8
 # Below this much input for each, a process costs more to start than it saves.
 _BYTES_A_PROCESS = 2**18
+
+# Measured on Linux, at work on ordinary chunks.
+_COMMON = 58 * MB  # the coordinator, and the libraries that all processes share
+_READER, _PARSER, _SESSION, _WRITER, _EMBEDDED = 14 * MB, 30 * MB, 24 * MB, 22 * MB, 90 * MB
+# The copies of one large record that exist at once, as bytes, objects, columns and encoded rows.
+_RECORD_COPIES = 14
+_ENGINE_OVERRUN = 1.25  # DuckDB's own limit leaves out some of what it allocates
+_PLANNED_SHARE = 0.94
+
+_LEAST_RECORD, _USUAL_RECORD = 2 * MB, 64 * MB
+_LEAST_BUFFER, _MOST_BUFFER = 2 * MB, 16 * MB
+_LEAST_ENGINE, _MOST_ENGINE = 64 * MB, 1024 * MB
+_USUAL_WINDOW = 8 * MB  # the largest that zstd uses without --long or --ultra
+
+
+@dataclass(frozen=True)
+class Needs:
+    embedded: Sequence[bool]  # for each target
+    sizes: Sequence[int] = ()  # of each load
+    reader_bytes: int = 0  # the most that any source asks for
+    record_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -19,18 +41,73 @@ class Budget:
     limits: ReadLimits = ReadLimits()
     allowance: Allowance = Allowance()
 
+    @property
+    def lone_bytes(self) -> int:
+        """Chunks up to this size may be in every parser at once."""
+        return max(_LEAST_RECORD, self.limits.record_bytes // self.parsers)
+
+    def cost(self, needs: Needs) -> int:
+        buffers = self.allowance.queue_bytes + self.allowance.batch_bytes
+        reader = _READER + max(self.limits.window_bytes, needs.reader_bytes)
+        total = _COMMON + self.readers * (reader + _RECORD_COPIES * self.limits.record_bytes) + self.parsers * _PARSER
+        for count, embedded in zip(self.writers, needs.embedded, strict=True):
+            if embedded:
+                total += _EMBEDDED + buffers + int(self.allowance.engine_bytes * _ENGINE_OVERRUN)
+            else:
+                total += _SESSION + count * (_WRITER + buffers)
+        return int(total / _PLANNED_SHARE)
+
 
 def most(cores: int, workers: int | None, writers: int | None, embedded: Sequence[bool]) -> Budget:
     """The upper bounds, before anything is known of the work."""
     parsers = min(workers or cores, cores, _MOST_PARSERS)
     each = min(writers or max(2, min(4, cores // 2)), _MOST_WRITERS)
-    return Budget(1 + (parsers + 1) // 6, parsers, tuple(1 if alone else each for alone in embedded))
+    counts = tuple(1 if alone else each for alone in embedded)
+    return Budget(1 + (parsers + 1) // 6, parsers, counts, allowance=Allowance(threads=cores))
 
 
-def fit(bounds: Budget, sizes: Sequence[int]) -> Budget:
-    useful = 1 + sum(sizes) // _BYTES_A_PROCESS
-    return Budget(
-        min(bounds.readers, useful, max(1, len(sizes))),
-        min(bounds.parsers, useful),
-        tuple(min(count, useful) for count in bounds.writers),
+def useful(bounds: Budget, sizes: Sequence[int]) -> Budget:
+    count = 1 + sum(sizes) // _BYTES_A_PROCESS
+    return replace(
+        bounds,
+        readers=min(bounds.readers, count, max(1, len(sizes))),
+        parsers=min(bounds.parsers, count),
+        writers=tuple(min(writers, count) for writers in bounds.writers),
     )
+
+
+def _ever_fewer(budget: Budget) -> Iterator[Budget]:
+    yield budget
+    while (writers := max(budget.writers, default=1)) > 1 or budget.parsers > 1:
+        if budget.parsers > writers:
+            budget = replace(budget, parsers=budget.parsers - 1, readers=min(budget.readers, 1 + budget.parsers // 6))
+        else:
+            budget = replace(budget, writers=tuple(min(count, writers - 1) for count in budget.writers))
+        yield budget
+
+
+def _grown(budget: Budget, needs: Needs, step: int) -> Budget:
+    """Step 0 has the least of everything."""
+    record = needs.record_bytes or min(_USUAL_RECORD, _LEAST_RECORD + step // 8 * MB)
+    buffer = min(_MOST_BUFFER, _LEAST_BUFFER + step * MB // 2)
+    engine = min(_MOST_ENGINE, _LEAST_ENGINE + step * 2 * MB)
+    window = _USUAL_WINDOW if step < 512 else 128 * MB
+    return replace(
+        budget,
+        limits=ReadLimits(MB, record, window),
+        allowance=replace(budget.allowance, queue_bytes=buffer, batch_bytes=buffer, engine_bytes=engine),
+    )
+
+
+def fit(bounds: Budget, needs: Needs, limit: int) -> Budget:
+    """Keeps as many processes as the limit allows, and then gives them what is left."""
+    choices = [_grown(budget, needs, 0) for budget in _ever_fewer(useful(bounds, needs.sizes))]
+    chosen = next((budget for budget in choices if budget.cost(needs) <= limit), None)
+    if chosen is None:
+        cause = f", of which one source needs {needs.reader_bytes // MB}M" if needs.reader_bytes > _USUAL_WINDOW else ""
+        raise ConfigError(
+            f"A memory limit of {limit // MB}M is too small. The least that works for this run is "
+            f"--memory-limit {choices[-1].cost(needs) // MB + 1}M{cause}."
+        )
+    larger = (_grown(chosen, needs, step) for step in range(512, -1, -2))
+    return next(budget for budget in larger if budget.cost(needs) <= limit)

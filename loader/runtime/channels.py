@@ -95,6 +95,12 @@ class Outlet:
         _send(link, payload)
         return peer
 
+    def drain(self) -> None:
+        start = time.perf_counter()
+        while self._busy:
+            self._collect()
+        self.waited += time.perf_counter() - start
+
     def _collect(self) -> None:
         ready: list[Any] = wait(list(self._busy))
         for link in ready:

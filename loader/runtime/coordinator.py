@@ -8,13 +8,14 @@ from typing import Any
 import cloudpickle
 
 from loader.contracts import Destination, RunContext, Staged
-from loader.errors import GroupError, LoaderError, TargetError, explain
+from loader.errors import ConnectionLost, GroupError, LoaderError, TargetError, TransientError, explain
 from loader.runtime.budget import Budget
 from loader.runtime.course import Course
 from loader.runtime.crew import Crew, Member
 from loader.runtime.ledger import Ledger
 from loader.runtime.messages import Abandon, Flush, Flushed, Parsed, Read, ReadEnded, Reply, WriteFailed
 from loader.runtime.sessions import Sessions
+from loader.runtime.work import publish_groups
 
 
 @dataclass
@@ -39,10 +40,11 @@ class Coordinator:
         destinations: Sequence[Destination],
         context: RunContext,
         budget: Budget,
-        groups: Sequence[list[Course]],
+        courses: Sequence[Course],
     ) -> None:
         self._crew, self._sessions, self._destinations, self._budget = crew, sessions, destinations, budget
-        self._groups = {course: group for group in map(_Group, groups) for course in group.courses}
+        groups = [_Group([courses[n] for n in numbers]) for numbers in publish_groups([c.load for c in courses])]
+        self._groups = {course: group for group in groups for course in group.courses}
         self._waiting = sorted(self._groups, key=lambda course: -course.load.size)
         self._running: dict[int, _Running] = {}
         self._jobs_begun = 0
@@ -77,6 +79,8 @@ class Coordinator:
                 ]
                 course.load = replace(course.load, jobs=tuple(jobs) or course.load.jobs)
             except TargetError as error:
+                if isinstance(error, ConnectionLost):
+                    raise
                 self._fail(course, error)
 
     def _begin(self, course: Course) -> None:
@@ -89,10 +93,10 @@ class Coordinator:
             return
         self._jobs_begun += 1
         course.phase, course.started = "loading", course.started or time.monotonic()
-        course.ledgers.append(Ledger(job))
+        course.ledgers.append(Ledger(job, course.rejects))
         reader = self._free.pop(0)
         self._running[self._jobs_begun] = _Running(course, course.ledgers[-1], reader)
-        reader.send(Read(self._jobs_begun, source, work, budget.limits, budget.parsers))
+        reader.send(Read(self._jobs_begun, source, work, budget.limits, budget.parsers, budget.lone_bytes))
 
     def _hear(self, member: Member, message: Any) -> None:
         job = message.output[0] if isinstance(message, Flushed | WriteFailed) else message.job
@@ -103,6 +107,8 @@ class Coordinator:
         if isinstance(message, Parsed | ReadEnded):
             running.ledger.enter(message)
         elif isinstance(message, WriteFailed):
+            if isinstance(message.error, ConnectionLost):
+                raise message.error
             running.ledger.fail(message.error)
         elif running.unflushed:
             running.unflushed -= 1
@@ -128,7 +134,7 @@ class Coordinator:
             if all(member.phase == "staged" for member in group.courses):
                 for member in group.courses:
                     member.phase = "publishing"
-                    for target, staged in (pair for ledger in member.ledgers for pair in ledger.staged()):
+                    for target, staged in member.staged():
                         group.unpublished.setdefault(target, []).append(staged)
                 self._publish_next(group)
 
@@ -157,6 +163,7 @@ class Coordinator:
         for course in group.courses:
             reason = f"not loaded, because foreign keys tie it to {culprit.load.name}, which failed"
             course.error = error if course is culprit else GroupError(reason)
+            course.worth_retrying = isinstance(error, TransientError)
         self._waiting = [course for course in self._waiting if not course.error]
         for job, running in self._running.items():
             if running.course in group.courses and running.reader:

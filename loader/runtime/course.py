@@ -1,12 +1,15 @@
 """One load's way from waiting to its result."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from loader.errors import LoaderError
+from loader.contracts import Staged
+from loader.errors import Cancelled, LoaderError
 from loader.results import PipelineResult, StepResult
 from loader.runtime.ledger import Ledger
+from loader.runtime.rejects import Rejects
+from loader.runtime.resume import joined
 from loader.runtime.work import Load
 
 
@@ -19,6 +22,11 @@ class Course:
     started: float | None = None
     ended: float | None = None
     publish_seconds: float = 0
+    unchanged: bool = False
+    worth_retrying: bool = False
+
+    def __post_init__(self) -> None:
+        self.rejects = Rejects(self.load)
 
     @property
     def records(self) -> int:
@@ -31,10 +39,21 @@ class Course:
             return self.load.size
         return min(self.load.size, sum(ledger.progress for ledger in self.ledgers))
 
+    def staged(self) -> list[tuple[int, Staged]]:
+        fingerprint = joined([ledger.fingerprint for ledger in self.ledgers])
+        return [
+            (target, replace(staged, fingerprint=fingerprint, settings=self.load.settings))
+            for ledger in self.ledgers
+            for target, staged in ledger.staged()
+        ]
+
     def finish(self) -> None:
         self.phase, self.ended = "done", time.monotonic()
+        self.rejects.close(loaded=self.error is None and not self.unchanged)
 
     def result(self) -> PipelineResult:
+        if self.unchanged:
+            return PipelineResult(True, name=self.load.name, status="unchanged")
         loaded = self.error is None
         changes: dict[str, dict[str, int]] = {}
         steps, ignored, absent = [], [], []
@@ -48,12 +67,14 @@ class Course:
                 absent += [column.name for column in ledger.job.columns if column.name not in total.matched]
         return PipelineResult(
             success=loaded,
-            total_rows=sum(ledger.rows.total() for ledger in self.ledgers) if loaded else 0,
+            total_rows=self.ledgers[-1].rows[0] if loaded else 0,
             elapsed=(self.ended or time.monotonic()) - self.started if self.started else 0,
             steps=steps,
             error=self.error,
             name=self.load.name,
-            status="loaded" if loaded else "failed",
+            status=self.load.success if loaded else "cancelled" if isinstance(self.error, Cancelled) else "failed",
+            refused=self.rejects.count,
+            reject_file=self.rejects.kept,
             write_method=next((o.stage.method for ledger in self.ledgers for o in ledger.job.outputs), None),
             ignored_keys=ignored,
             absent_columns=absent,

@@ -33,10 +33,6 @@ class Member:
             self.control.send(message)
 
 
-class WorkerDied(WorkerError):
-    member: Member
-
-
 class Crew:
     """Sockets are laid for the most processes that a run could use. Each process starts when first asked for."""
 
@@ -86,8 +82,17 @@ class Crew:
             self._members[role, target, number] = Member(role, number, Control(near), target, process)
         return self._members[role, target, number]
 
+    @property
+    def pids(self) -> set[int]:
+        return {member.process.pid for member in self._members.values()}
+
+    def tell_readers(self, message: object) -> None:
+        for member in self._members.values():
+            if member.role == "reader":
+                member.send(message)
+
     def listen(self, timeout: float) -> Iterator[tuple[Member, Any]]:
-        """The messages that have come. Raises WorkerDied, after any last words."""
+        """The messages that have come. Raises WorkerError if a worker has died, after any last words."""
         members = list(self._members.values())
         ready = wait([*(m.control.pipe for m in members), *{m.process.sentinel for m in members}], timeout)
         for member in members:
@@ -100,15 +105,13 @@ class Crew:
             elif member.process.sentinel in ready and not member.control.pipe.poll():
                 raise self._died(member)
 
-    def _died(self, member: Member) -> WorkerDied:
+    def _died(self, member: Member) -> WorkerError:
         member.process.join(1)
         code = member.process.exitcode or 0
         how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
         cause = ". If the system ran out of memory, lower --memory-limit" if "SIGKILL" in how else ""
         role = "writer" if member.role == "session" and self._embedded[member.target] else member.role
-        error = WorkerDied(f"a {role} process {how}{cause}")
-        error.member = member
-        return error
+        return WorkerError(f"a {role} process {how}{cause}")
 
     def close(self) -> None:
         """Nothing is lost by killing: what was not committed was not meant to be."""

@@ -3,16 +3,17 @@
 from collections import Counter, defaultdict
 
 from loader.contracts import MOST_IGNORED_KEYS, Malformed, Refusal, Staged, Tally
-from loader.errors import DataError, LoaderError
+from loader.errors import DataError, LoaderError, explain
 from loader.runtime.messages import Parsed, ReadEnded
+from loader.runtime.rejects import Rejects
 from loader.runtime.work import Job
 
 
 class Ledger:
     """Chunks are entered in the source's order, so records get their numbers and the first fault is the one told."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, rejects: Rejects) -> None:
+        self.job, self._rejects = job, rejects
         self.total = Tally()
         self.progress = 0
         self.rows: Counter[int] = Counter()
@@ -27,6 +28,10 @@ class Ledger:
     @property
     def parsed(self) -> bool:
         return self._end is not None and self._entered == self._end.chunks
+
+    @property
+    def fingerprint(self) -> str:
+        return self._end.fingerprint if self._end else ""
 
     def fail(self, error: LoaderError | Malformed) -> None:
         if isinstance(error, Malformed):
@@ -51,7 +56,7 @@ class Ledger:
 
     def _enter_chunk(self, parsed: Parsed) -> None:
         tally, total = parsed.tally, self.total
-        if tally.records and not tally.matched and not total.matched and tally.refusals:
+        if tally.records and not tally.matched and not total.matched and tally.refusals and not self.job.tolerant:
             self.fail(self._no_match(tally))
         for refusal in tally.refusals:
             self._refuse(refusal)
@@ -72,7 +77,11 @@ class Ledger:
         return f"{self.job.origin}, record {self.total.records + index + 1:,}"
 
     def _refuse(self, refusal: Refusal) -> None:
-        self.error = self.error or DataError(f"{self._place(refusal.index)}, {refusal}")
+        if not self.error:
+            try:
+                self._rejects.add(self.job.origin, self.total.records + refusal.index + 1, refusal)
+            except (DataError, OSError) as error:
+                self.error = explain(error)
 
     def _no_match(self, tally: Tally) -> DataError:
         keys = ", ".join(sorted(tally.ignored)[:8]) or "none"
@@ -82,6 +91,8 @@ class Ledger:
     def _check_whole(self) -> None:
         if self.total.records and not self.total.matched:
             self.fail(self._no_match(self.total))
+        if self.job.tolerant:
+            self.error = self.error or self._rejects.excess(self.total.records)
         for (output, column), nulls in self._nulls.items():
             if nulls < self.rows[output]:
                 self.fail(

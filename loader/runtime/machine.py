@@ -1,7 +1,52 @@
-"""What this machine, or the container on it, has to give."""
+"""What this machine, or the container on it, has to give. psutil alone would report the host."""
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+# For cgroup v2 and v1: the limit, the use, and the statistics for file cache, which can be reclaimed.
+_MEMORY_FILES = [
+    ("memory.max", "memory.current", ("active_file", "inactive_file")),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")),
+]
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _cgroups(controller: str, root: Path) -> Iterator[Path]:
+    """This process's group and all above it, since any of them may hold the limit."""
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            for level in (group, *group.parents):
+                yield root / "sys/fs/cgroup" / (controller if controllers else "") / level
+
+
+def free_memory(root: Path = Path("/")) -> int:
+    free = [psutil.virtual_memory().available]
+    for group in _cgroups("memory", root):
+        for limit, use, cache in _MEMORY_FILES:
+            with suppress(OSError, ValueError):  # the other version, or "max"
+                statistics = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                used = int((group / use).read_text()) - sum(int(statistics.get(name, 0)) for name in cache)
+                free.append(int((group / limit).read_text()) - used)
+    return min(free)
+
+
+def cores(root: Path = Path("/")) -> int:
+    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for group in _cgroups("cpu", root):
+        for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with suppress(OSError, ValueError):
+                quota, period = (int(word) for name in files for word in (group / name).read_text().split())
+                counts += [math.ceil(quota / period)] if quota > 0 else []
+    return min(counts)
+
+
+def is_in_memory(folder: Path) -> bool:
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.resolve().is_relative_to(mount.mountpoint)]
+    return bool(mounts) and max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype in ("tmpfs", "ramfs")

@@ -19,6 +19,7 @@ class Read:
     work: bytes
     limits: ReadLimits
     parsers: int
+    lone_bytes: int  # a larger chunk is parsed with no other beside it
 
 
 @dataclass
@@ -29,8 +30,16 @@ class Abandon:
 
 
 @dataclass
+class Hold:
+    """To a reader. While held, it has only one chunk out at a time."""
+
+    held: bool
+
+
+@dataclass
 class ReadEnded:
     job: int
+    fingerprint: str = ""
     chunks: int = 0
     seconds: float = 0
     error: LoaderError | Malformed | None = None

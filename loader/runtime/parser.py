@@ -33,11 +33,19 @@ class _Task:
     def parse(self, form: Format, data: Bytes, parsed: Parsed) -> None:
         if not self._decoder or self._decoder[0] != form:
             self._decoder = form, form.decoder(self._job.columns)
-        for batch in self._decoder[1].decode(data, parsed.chunk << CHUNK_SHIFT, parsed.tally):
-            for number in range(len(self._job.outputs) if len(batch) else 0):
-                self._send(number, batch, parsed)
-        parsed.tally.refusals.sort(key=lambda refusal: refusal.index)
-        del parsed.tally.refusals[1:]
+        decoder, refusals = self._decoder[1], parsed.tally.refusals
+        try:
+            for batch in decoder.decode(data, parsed.chunk << CHUNK_SHIFT, parsed.tally):
+                for number in range(len(self._job.outputs) if len(batch) else 0):
+                    self._send(number, batch, parsed)
+        finally:
+            refusals.sort(key=lambda refusal: refusal.index)
+            if not self._job.tolerant:
+                del refusals[1:]
+        if refusals and self._job.tolerant:
+            originals = decoder.originals(data, [refusal.index for refusal in refusals])
+            for refusal, original in zip(refusals, originals, strict=True):
+                refusal.original = original
 
     def _send(self, number: int, batch: pa.RecordBatch, parsed: Parsed) -> None:
         output = self._job.outputs[number]

@@ -5,31 +5,52 @@ import socket
 import time
 from collections.abc import Sequence
 
-from loader.contracts import Malformed
+from loader.contracts import Fingerprinted, Malformed
 from loader.errors import explain
 from loader.runtime.channels import Control, Outlet
-from loader.runtime.messages import Abandon, Read, ReadEnded
+from loader.runtime.messages import Abandon, Hold, Read, ReadEnded
+
+
+class _Reader:
+    def __init__(self, control: Control, outlet: Outlet) -> None:
+        self._control, self._outlet = control, outlet
+        self._held = False
+
+    def next_order(self) -> object:
+        order = self._control.receive()
+        if isinstance(order, Hold):
+            self._held = order.held
+        return order
+
+    def read(self, order: Read) -> ReadEnded:
+        ended, start = ReadEnded(order.job), time.perf_counter() - self._outlet.waited
+        try:
+            self._deal(order, ended)
+        except Malformed as error:
+            ended.error = error
+        except Exception as error:
+            ended.error = explain(error)
+        ended.seconds = time.perf_counter() - self._outlet.waited - start
+        return ended
+
+    def _deal(self, order: Read, ended: ReadEnded) -> None:
+        outlet, source = self._outlet, pickle.loads(order.source)
+        outlet.use(order.parsers)
+        if isinstance(source, Fingerprinted):
+            ended.fingerprint = source.fingerprint()
+        alone = False
+        for chunk in source.chunks(order.limits):
+            follows_lone, alone = alone, len(chunk.data) > order.lone_bytes
+            if self._held or alone or follows_lone:
+                outlet.drain()
+            outlet.send(order.job, order.work, (ended.chunks, chunk.progress, chunk.format), chunk.data)
+            ended.chunks += 1
+            if self._control.pipe.poll() and self.next_order() == Abandon(order.job):
+                return
 
 
 def run(control: Control, parsers: Sequence[socket.socket]) -> None:
-    outlet = Outlet(parsers)
+    reader = _Reader(control, Outlet(parsers))
     while True:
-        if isinstance(order := control.receive(), Read):
-            control.send(_read(order, control, outlet))
-
-
-def _read(order: Read, control: Control, outlet: Outlet) -> ReadEnded:
-    ended, start = ReadEnded(order.job), time.perf_counter() - outlet.waited
-    outlet.use(order.parsers)
-    try:
-        for chunk in pickle.loads(order.source).chunks(order.limits):
-            outlet.send(order.job, order.work, (ended.chunks, chunk.progress, chunk.format), chunk.data)
-            ended.chunks += 1
-            if control.pipe.poll() and control.receive() == Abandon(order.job):
-                break
-    except Malformed as error:
-        ended.error = error
-    except Exception as error:
-        ended.error = explain(error)
-    ended.seconds = time.perf_counter() - outlet.waited - start
-    return ended
+        if isinstance(order := reader.next_order(), Read):
+            control.send(reader.read(order))

@@ -1,31 +1,36 @@
-"""A whole run: open the targets, plan against their catalogs, load, and clean up."""
+"""A whole run: open the targets, plan against their catalogs, load, try again where that may help, and clean up."""
 
 import logging
 import secrets
-import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 
+from loader.cancellation import CancellationToken
 from loader.catalog import Catalog
-from loader.contracts import Destination, RunContext
-from loader.errors import ConfigError, LoaderError
+from loader.contracts import Demanding, Destination, RunContext
+from loader.errors import Cancelled, ConfigError, ConnectionLost, LoaderError, TransientError, explain
 from loader.results import RunResult
-from loader.runtime import budget
+from loader.runtime import budget, machine, resume
 from loader.runtime.coordinator import Coordinator
 from loader.runtime.course import Course
 from loader.runtime.crew import Crew
-from loader.runtime.machine import cores
+from loader.runtime.gauge import OWN_SHARE, Gauge
+from loader.runtime.messages import Hold
+from loader.runtime.scratch import scratch_folder
 from loader.runtime.sessions import Sessions
-from loader.runtime.work import Group
+from loader.runtime.work import Load
 from loader.settings import RunSettings
+from loader.units import parse_size, show_size
 
 log = logging.getLogger("loader")
 
-Planner = Callable[[Sequence[Catalog], RunContext], list[Group]]
+Planner = Callable[[Sequence[Catalog], RunContext], list[Load]]
 Watcher = Callable[[Sequence[Course]], None]
+
+_CLEAN_UP_SECONDS = 6
+_LONGEST_PAUSE = 30
 
 
 @dataclass(frozen=True)
@@ -34,48 +39,167 @@ class Target:
     scripts: Catalog
 
 
+def memory_limit(settings: RunSettings) -> int:
+    if settings.memory_limit is not None:
+        return parse_size(settings.memory_limit)
+    return int(machine.free_memory() * 0.9) + OWN_SHARE
+
+
 class Run:
     def __init__(
-        self, targets: Sequence[Target], plan: Planner, settings: RunSettings, watch: Watcher | None = None
+        self,
+        targets: Sequence[Target],
+        plan: Planner,
+        settings: RunSettings,
+        watch: Watcher | None = None,
+        cancel: CancellationToken | None = None,
     ) -> None:
         self._targets, self._plan, self._settings, self._watch = targets, plan, settings, watch
+        self._cancel = cancel or CancellationToken()
         self._destinations = [target.destination for target in targets]
+        record = settings.max_record_size
+        self._needs = budget.Needs(
+            [d.embedded for d in self._destinations], record_bytes=parse_size(record) if record else None
+        )
+        self._bounds = budget.most(machine.cores(), settings.workers, settings.writers, self._needs.embedded)
+        self._limit = memory_limit(settings)
+        self._loads: list[Load] = []
         self._courses: list[Course] = []
+        self._budget: budget.Budget | None = None  # set once the run is planned
+        self._held = False
 
     def execute(self) -> RunResult:
         """Raises ConfigError, before any row has moved. Every other failure is in the result."""
-        result, start = RunResult(), time.monotonic()
-        with tempfile.TemporaryDirectory(prefix="devdb-loader-") as scratch:
-            try:
-                self._round(RunContext(secrets.token_hex(4), Path(scratch), self._settings.create_database))
-            except LoaderError as error:
-                if isinstance(error, ConfigError) and not self._courses:
-                    raise
-                result.error = error
+        start, settings = time.monotonic(), self._settings
+        budget.fit(self._bounds, self._needs, self._limit)
+        with scratch_folder(settings.temp_dir) as scratch:
+            self._gauge = Gauge(self._limit, scratch)
+            context = RunContext(secrets.token_hex(4), scratch, settings.create_database, settings.timeout)
+            error = self._rounds(context)
+            if error and self._budget:
+                self._clean_up(context)
         for course in self._courses:
             if course.phase != "done":
-                course.error = course.error or result.error
-        result.tables = [course.result() for course in self._courses]
-        result.elapsed = time.monotonic() - start
-        return result
+                course.error = course.error or _interrupted(course, error)
+                course.finish()
+        tables = [course.result() for course in self._courses]
+        return RunResult(tables, time.monotonic() - start, self._gauge.peak, self._limit, error)
 
-    def _round(self, context: RunContext) -> None:
-        embedded = [destination.embedded for destination in self._destinations]
-        bounds = budget.most(cores(), self._settings.workers, self._settings.writers, embedded)
-        with closing(Crew(bounds.readers, bounds.parsers, bounds.writers, embedded)) as crew:
-            sessions = Sessions(crew, self._destinations, context, self._tick)
-            crew.parser(0)  # these two load their libraries while the sessions connect
-            crew.reader(0)
-            catalogs = [sessions.call(number, "catalog", t.scripts) for number, t in enumerate(self._targets)]
-            for warning in (warning for catalog in catalogs for warning in catalog.warnings):
-                log.warning("%s", warning)
-            groups = [[Course(load) for load in group] for group in self._plan(catalogs, context)]
-            self._courses = [course for group in groups for course in group]
-            fitted = budget.fit(bounds, [course.load.size for course in self._courses])
-            Coordinator(crew, sessions, self._destinations, context, fitted, groups).run()
+    def _rounds(self, context: RunContext) -> LoaderError | None:
+        """Each round has new processes and connections, and takes up only what a passing fault left undone."""
+        attempt = 0
+        while True:
+            error: LoaderError | None = None
+            try:
+                self._round(replace(context, lock_wait=context.timeout) if attempt else context)
+            except ConfigError as mistake:
+                if not self._budget:
+                    raise
+                error = mistake
+            except (LoaderError, OSError) as failure:
+                error = explain(failure)
+            except KeyboardInterrupt:
+                error = Cancelled("interrupted")
+            cause = error or next((c.error for c in self._courses if c.worth_retrying and c.error), None)
+            never_reached = isinstance(error, ConnectionLost) and not self._budget
+            passing = isinstance(error, TransientError) if error else cause is not None
+            if not passing or never_reached or attempt == self._settings.retries:
+                return error
+            pause, attempt = min(2**attempt, _LONGEST_PAUSE), attempt + 1
+            log.warning("%s. Trying again in %d s.", str(cause).rstrip("."), pause)
+            if self._cancel.wait(pause):
+                return Cancelled("interrupted")
+
+    @contextmanager
+    def _crew(self, context: RunContext, tick: Callable[[Crew], None]) -> Iterator[tuple[Crew, Sessions]]:
+        bounds = self._bounds
+        with closing(Crew(bounds.readers, bounds.parsers, bounds.writers, self._needs.embedded)) as crew:
+            sessions = Sessions(crew, self._destinations, context, lambda: tick(crew))
+            yield crew, sessions
             for number in range(len(self._targets)):
                 sessions.call(number, "close")
 
-    def _tick(self) -> None:
+    def _round(self, context: RunContext) -> None:
+        self._held = False
+        with self._crew(context, self._tick) as (crew, sessions):
+            crew.parser(0)  # these two load their libraries while the sessions connect
+            crew.reader(0)
+            catalogs = [sessions.call(number, "catalog", t.scripts) for number, t in enumerate(self._targets)]
+            if self._budget:
+                self._settle(sessions, context)
+                self._restart()
+            else:
+                self._prepare(catalogs, sessions, context)
+            if self._budget and (pending := [course for course in self._courses if course.phase != "done"]):
+                Coordinator(crew, sessions, self._destinations, context, self._budget, pending).run()
+            self._gauge.measure_exactly(crew.pids)
+
+    def _prepare(self, catalogs: Sequence[Catalog], sessions: Sessions, context: RunContext) -> None:
+        for warning in (warning for catalog in catalogs for warning in catalog.warnings):
+            log.warning("%s", warning)
+        self._loads = self._plan(catalogs, context)
+        self._courses = list(map(Course, self._loads))
+        if self._settings.skip_unchanged:
+            histories = [sessions.call(number, "history") for number in range(len(self._targets))]
+            for number in resume.unchanged(self._loads, histories, lambda t, name: sessions.call(t, "count", name)):
+                self._courses[number].unchanged = True
+                self._courses[number].finish()
+        loads = [course.load for course in self._courses if not course.unchanged]
+        demands = [job.source.memory() for load in loads for job in load.jobs if isinstance(job.source, Demanding)]
+        needs = replace(self._needs, sizes=[load.size for load in loads], reader_bytes=max(demands, default=0))
+        self._budget = budget.fit(self._bounds, needs, self._limit)
+        if self._budget.parsers < budget.useful(self._bounds, needs.sizes).parsers:
+            log.info("Lowered --workers to %d, to fit in %s.", self._budget.parsers, show_size(self._limit))
+        elif self._budget.parsers == self._bounds.parsers < (self._settings.workers or 0):
+            log.info("Lowered --workers to %d: more would only compete for the cores.", self._budget.parsers)
+
+    def _settle(self, sessions: Sessions, context: RunContext) -> None:
+        """Finds out what became of the commits whose answers never came."""
+        histories = [sessions.call(number, "history") for number in range(len(self._targets))]
+        for course in self._courses:
+            if course.phase == "publishing" or course.worth_retrying:
+                lasts = [histories[o.target].get(o.stage.table.name) for o in course.load.outputs]
+                published = [last is not None and last.run_id == context.id for last in lasts]
+                if any(published):
+                    partly = LoaderError("published in only some of its destinations")
+                    course.error, course.worth_retrying = None if all(published) else partly, False
+                    course.finish()
+                elif course.phase == "publishing":
+                    course.phase = "staged"
+
+    def _restart(self) -> None:
+        for number, course in enumerate(self._courses):
+            if course.worth_retrying or (course.phase != "done" and not course.error):
+                course.rejects.close(loaded=False)
+                self._courses[number] = Course(self._loads[number], started=course.started)
+            elif course.phase != "done":
+                course.finish()
+
+    def _clean_up(self, context: RunContext) -> None:
+        """Opening a target drops its stages. If that cannot be done quickly, the next run will do it."""
+        deadline = time.monotonic() + _CLEAN_UP_SECONDS
+
+        def tick(crew: Crew) -> None:
+            if time.monotonic() > deadline:
+                raise Cancelled
+
+        with (
+            suppress(LoaderError, OSError),
+            self._crew(replace(context, lock_wait=_CLEAN_UP_SECONDS), tick) as (_, sessions),
+        ):
+            self._settle(sessions, context)
+
+    def _tick(self, crew: Crew) -> None:
+        if self._cancel.cancelled:
+            raise Cancelled("interrupted")
+        if self._gauge.near_limit(crew.pids) != self._held:
+            self._held = not self._held
+            crew.tell_readers(Hold(self._held))
         if self._watch:
             self._watch(self._courses)
+
+
+def _interrupted(course: Course, error: LoaderError | None) -> LoaderError | None:
+    if error and course.phase == "publishing":
+        return type(error)(f"{error}, while publishing. It holds either its old rows or its new ones")
+    return error

@@ -7,13 +7,23 @@ import socket
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
-from loader.contracts import Destination, RunContext
-from loader.errors import explain
+from loader.contracts import Destination, RunContext, Session
+from loader.errors import LoaderError, explain
 from loader.runtime import writer
 from loader.runtime.channels import Control
 from loader.runtime.messages import Call, Reply
 from loader.runtime.worker import in_background
+
+
+def _beat(control: Control, session: Session, timeout: float) -> None:
+    """A long statement and a frozen server look alike, except that the first leaves other connections working."""
+    while True:
+        time.sleep(timeout / 4)
+        with suppress(LoaderError):
+            session.ping()
+            control.send(None)
 
 
 def run(control: Control, writer_pipe: object, parsers: Sequence[socket.socket]) -> None:
@@ -26,6 +36,7 @@ def run(control: Control, writer_pipe: object, parsers: Sequence[socket.socket])
         control.send(Reply(error=explain(error)))
         return
     control.send(Reply())
+    in_background(_beat, control, session, context.timeout)
     turn = threading.Lock()
     if destination.embedded:
         in_background(writer.run, Control(writer_pipe), parsers, session, turn)

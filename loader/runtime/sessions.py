@@ -1,14 +1,17 @@
 """The coordinator's side of its session processes."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from loader.contracts import Destination, RunContext
+from loader.errors import ConnectionLost
 from loader.runtime.crew import Crew, Member
 from loader.runtime.messages import Call, Reply
 
 _TICK = 0.1
+_START_SECONDS = 5
 
 
 class Sessions:
@@ -18,6 +21,8 @@ class Sessions:
         self, crew: Crew, destinations: Sequence[Destination], context: RunContext, tick: Callable[[], None]
     ) -> None:
         self._crew, self._tick = crew, tick
+        self._destinations, self._timeout = destinations, context.timeout
+        self._heard = [time.monotonic() + context.lock_wait + _START_SECONDS] * len(destinations)
         self._opened: list[Reply] = []
         # Only the first call of each queue has been sent, so a full pipe can never block the coordinator.
         self._calls: list[deque[tuple[Call, Callable[[Reply], None]]]] = []
@@ -41,11 +46,20 @@ class Sessions:
             if member.role != "session":
                 yield member, message
                 continue
+            self._heard[member.target] = time.monotonic()
+            if message is None:  # a heartbeat
+                continue
+            if isinstance(message.error, ConnectionLost):
+                raise message.error
             calls = self._calls[member.target]
             _, then = calls.popleft()
             if calls:
                 member.send(calls[0][0])
             then(message)
+        for target, destination in enumerate(self._destinations):
+            silent = time.monotonic() - self._heard[target] > self._timeout and not destination.embedded
+            if silent and not self._crew.session(target).control.pipe.poll():
+                raise ConnectionLost(f"{destination.name} has not answered for {self._timeout:g} s (see --timeout)")
 
     def wait(self) -> None:
         while not self.idle:

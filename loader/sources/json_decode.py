@@ -16,7 +16,7 @@ from loader.coercion.rule import Number
 from loader.columns import Numbers
 from loader.contracts import Bytes, Malformed, Tally
 from loader.sources.json_scan import first_deeper_than, record_ends
-from loader.sources.json_split import NOT_AN_OBJECT, find_cut
+from loader.sources.json_split import NOT_AN_OBJECT, SPACE, find_cut
 
 MAX_DEPTH = 200
 # Python objects take many times their JSON's space, so a chunk is parsed a piece at a time.
@@ -91,6 +91,10 @@ class JsonDecoder:
                 yield from self._piece(piece, first + tally.records, tally)
         except Malformed as error:
             raise Malformed(tally.records + error.index, error.reason) from None
+
+    def originals(self, data: Bytes, indexes: Sequence[int]) -> list[bytes]:
+        edges = [0, *record_ends(data).tolist()]
+        return [bytes(data[edges[index] : edges[index + 1]]).lstrip(SPACE + b",") for index in indexes]
 
     def _piece(self, data: bytes, positions: int | Numbers, tally: Tally) -> Iterator[pa.RecordBatch]:
         def place(records: list[Record]) -> Numbers:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from loader.catalog import Column
 from loader.contracts import Chunk, Decoder, ReadLimits
+from loader.sources.file import FileSource
 from loader.sources.json_split import split_array
 from loader.sources.streams import open_text
 
@@ -19,15 +19,10 @@ class JsonFormat:
 
 
 @dataclass(frozen=True)
-class JsonSource:
-    path: Path
-
+class JsonSource(FileSource):
     @property
     def name(self) -> str:
         return f"JsonZstd:{self.path.name}"
-
-    def size(self) -> int:
-        return self.path.stat().st_size
 
     def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
         with open_text(self.path, limits.window_bytes) as text:

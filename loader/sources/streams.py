@@ -38,6 +38,7 @@ class _Pieces(io.RawIOBase):
 
 class _Zstd(io.RawIOBase):
     def __init__(self, file: io.BufferedReader, path: Path, window: int) -> None:
+        window = min(2**31, max(window, zstd_frames.first_window(path)))  # the memory plan allows for the first
         decompressor = zstandard.ZstdDecompressor(max_window_size=window)
         self._reader = decompressor.stream_reader(file, read_across_frames=True)
         self._path, self._window, self._ended = path, window, False

@@ -4,6 +4,8 @@ import json
 from datetime import datetime
 from decimal import Decimal
 
+from loader.sample.tables import BENCHMARK
+from loader.sample.writer import write_table
 from tests.support import shared_data
 
 FAMILY = """
@@ -146,3 +148,29 @@ def test_awkward_names_stay_names(anywhere):
     for _ in range(2):
         anywhere.load()
     assert anywhere.db.rows("my s/Order; --x") == [(1, 2, 3)]
+
+
+def test_skip_unchanged_loads_only_what_differs(anywhere):
+    def loaded(code=0):
+        return [name for name, t in anywhere.load("--skip-unchanged", code=code).items() if t["status"] == "loaded"]
+
+    anywhere.schema(FAMILY)
+    write_family(anywhere, 1)
+    anywhere.file("Child", [{"Id": "bad"}])
+    assert loaded(code=1) == ["Loner"]
+    write_family(anywhere, 1)
+    assert loaded() == ["Child", "Parent"]
+    assert loaded() == []
+    anywhere.db.execute("DELETE FROM {Child}")
+    anywhere.file("Loner", [{"Id": 2}])
+    anywhere.config("tables.Parent.columns.Name.truncate = true")
+    assert loaded() == ["Child", "Loner", "Parent"]
+
+
+def test_verify_names_the_column_with_one_changed_digit(anywhere):
+    anywhere.schema(BENCHMARK.create())
+    write_table(anywhere.folder, BENCHMARK, 5000)
+    anywhere.load()
+    assert "1 passed" in anywhere.run("verify").stdout
+    anywhere.db.execute('UPDATE {WorkOrderTime_Curr} SET "Hours" = "Hours" + 0.0001 WHERE "UniqueID" = 10004000')
+    assert anywhere.run("verify", code=1).stderr.endswith("in column Hours\n")

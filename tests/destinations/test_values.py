@@ -74,6 +74,8 @@ def check_stored_values(project):
 def test_stored_values(anywhere):
     anywhere.env["TZ"] = "Asia/Kathmandu"
     assert check_stored_values(anywhere)["changes"]["rounded"]["c10"] == 1
+    anywhere.env["TZ"] = "America/Lima"
+    anywhere.run("verify")
 
 
 def test_refused_values(anywhere):

@@ -1,7 +1,8 @@
 from loader.contracts import Malformed, Refusal, Tally
 from loader.runtime.ledger import Ledger
 from loader.runtime.messages import Parsed, ReadEnded
-from loader.runtime.work import Job
+from loader.runtime.rejects import Rejects
+from loader.runtime.work import Job, Load
 
 
 def parsed(chunk, *refused):
@@ -9,8 +10,8 @@ def parsed(chunk, *refused):
 
 
 def test_the_first_fault_in_the_file_is_told_whichever_arrives_first():
-    ledger = Ledger(Job(None, "f", ()))
-    for message in (ReadEnded(1, 3, error=Malformed(0, "broken")), parsed(2, 0), parsed(1, 4)):
+    ledger = Ledger(Job(None, "f", ()), Rejects(Load("t", (), 0)))
+    for message in (ReadEnded(1, chunks=3, error=Malformed(0, "broken")), parsed(2, 0), parsed(1, 4)):
         ledger.enter(message)
     assert not ledger.parsed
     assert ledger.error is None

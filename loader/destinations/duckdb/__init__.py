@@ -1,15 +1,21 @@
 """DuckDB: one file, with nothing to install or start."""
 
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from loader.contracts import Allowance, Encoder, RunContext, Session, Stage, Writer
+from loader.catalog import TableName
+from loader.contracts import MB, Allowance, Encoder, RunContext, Session, Stage, Writer
+from loader.errors import TargetError
 
 
 @dataclass(frozen=True)
 class DuckDB:
     path: str | Path
     embedded = True
+    read_bytes = 150 * MB
 
     @property
     def name(self) -> str:
@@ -28,7 +34,15 @@ class DuckDB:
         return DuckWriter(session.db, allowance)
 
     def encoder(self, stage: Stage) -> Encoder:
-        from loader.columns import to_ipc
-        from loader.destinations.sql.natural import natural_batch
+        from loader.destinations.duckdb.rows import encode
 
-        return lambda batch: to_ipc(natural_batch(batch, stage))
+        return lambda batch: encode(batch, stage)
+
+    def read(self, what: TableName | str) -> Iterator[Any]:
+        from loader.destinations.duckdb.connection import DuckConnection
+
+        if not Path(self.path).exists():
+            raise TargetError(f"there is no file {self.path}")
+        with closing(DuckConnection.open(Path(self.path), read_only=True)) as db:
+            db.allow(64 * MB, threads=1)
+            yield from db.stream(db.select_all(what))

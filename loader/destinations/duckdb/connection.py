@@ -14,6 +14,8 @@ from loader.errors import ConfigError, TargetError
 
 # Attached under a name of ours, the file cannot be confused with a schema that shares its name.
 ALIAS = "_loader_target"
+_BYTES_A_THREAD = 64 * 2**20
+_ROWS_A_BATCH = 8192
 
 
 @contextmanager
@@ -59,8 +61,12 @@ class DuckConnection(Connection):
         return cls(raw, spill)
 
     def another(self) -> "DuckConnection":
-        """A second connection to the same database, with transactions of its own."""
         return DuckConnection(self.raw.cursor())
+
+    def allow(self, size: int, threads: int) -> None:
+        """Without this, DuckDB sizes itself from the host."""
+        self.execute(f"SET memory_limit = '{size // 1024}KiB'")
+        self.execute(f"SET threads = {max(1, min(threads, size // _BYTES_A_THREAD))}")
 
     def execute(self, sql: str, *parameters: Any) -> int:
         rows = self.query(sql, *parameters)
@@ -75,6 +81,11 @@ class DuckConnection(Connection):
                 return result.fetchall()
             table: Any = result.to_arrow_table()  # fetched as rows, a timestamptz would need pytz
             return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+    def stream(self, sql: str) -> Iterator[Any]:
+        """Arrow batches."""
+        with translated():
+            yield from self.raw.sql(sql).to_arrow_reader(_ROWS_A_BATCH)
 
     def close(self) -> None:
         with translated():

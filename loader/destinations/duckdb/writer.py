@@ -11,6 +11,8 @@ from loader.destinations.duckdb.connection import DuckConnection, translated
 class DuckWriter:
     def __init__(self, db: DuckConnection, allowance: Allowance) -> None:
         self._db, self._batch_bytes = db, allowance.batch_bytes
+        db.allow(allowance.engine_bytes, allowance.threads)
+        db.execute("SET write_buffer_row_group_count = 1")
         # One transaction a stage: DuckDB then writes full row groups straight to the file, not to its log.
         self._open: dict[TableName, DuckConnection] = {}
         self._waiting: dict[TableName, list[pa.RecordBatch]] = {}
@@ -43,7 +45,3 @@ class DuckWriter:
         finally:
             if stage.name in self._open:
                 self._open.pop(stage.name).close()
-
-    def close(self) -> None:
-        for db in self._open.values():
-            db.close()

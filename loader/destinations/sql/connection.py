@@ -12,6 +12,7 @@ from loader.errors import TargetError
 
 class Connection(ABC):
     default_schema = DEFAULT_SCHEMA
+    overriding = ""  # lets an INSERT give an identity column its values
 
     @abstractmethod
     def execute(self, sql: str, *parameters: Any) -> int:
@@ -19,6 +20,10 @@ class Connection(ABC):
 
     @abstractmethod
     def query(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def another(self) -> "Connection":
+        """A second connection to the same database, with transactions of its own."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -38,6 +43,9 @@ class Connection(ABC):
 
     def names(self, columns: Iterable[str], alias: str = "") -> str:
         return ", ".join(f"{alias}{'.' if alias else ''}{self.quote(name)}" for name in columns)
+
+    def select_all(self, what: TableName | str) -> str:
+        return f"SELECT * FROM {self.relation(what)}" if isinstance(what, TableName) else what
 
     def first(self, count: int, select: str) -> str:
         return f"{select} LIMIT {count}"

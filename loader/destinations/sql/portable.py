@@ -127,6 +127,10 @@ def column_from(name: str, data_type: str, length: int | None, precision: int | 
     return Column(name, sql_type)
 
 
+def _is_serial(db: Connection, default: str | None) -> bool:
+    return bool(db.overriding and default and default.startswith("nextval("))
+
+
 def read_columns(db: Connection, where: str) -> Catalog:
     """The tables and columns that information_schema lists, without keys."""
     rows = db.query(
@@ -145,7 +149,7 @@ def read_columns(db: Connection, where: str) -> Catalog:
             nullable=nullable == "YES",
             default=None if default is None else "(the target's own)",
             generated=generated == "ALWAYS",
-            identity=(int(seed), int(step)) if identity == "YES" else None,
+            identity=(int(seed or 1), int(step or 1)) if identity == "YES" or _is_serial(db, default) else None,
         )
         key = db.table_name(schema, table)
         known = catalog.tables.get(key) or Table(key, ())
@@ -172,6 +176,12 @@ def refine(live: Table, described: Table | None) -> Table:
             return column  # the target's own width is the narrower
         # A default that the target lacks is kept, so that the load can say why it cannot use it.
         default = origin.default if column.default is None else column.default
-        return replace(column, type=origin.type, code_page=origin.code_page, default=default)
+        return replace(
+            column,
+            type=origin.type,
+            code_page=origin.code_page,
+            default=default,
+            identity=column.identity or origin.identity,
+        )
 
     return replace(live, columns=tuple(map(refined, live.columns)))

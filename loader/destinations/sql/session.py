@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from loader.catalog import Catalog, Column, ForeignKey, Table, TableName
 from loader.catalog.graph import reachable
-from loader.contracts import POSITION, STAGE_PREFIX, RunContext, Stage, Staged
+from loader.contracts import POSITION, STAGE_PREFIX, LastLoad, RunContext, Stage, Staged
 from loader.destinations.sql import keys
 from loader.destinations.sql.connection import Connection
 from loader.destinations.sql.state import State
-from loader.errors import DataError, LoaderError, TargetError, TransientError
+from loader.errors import ConnectionLost, DataError, LoaderError, TargetError
 
 Link = tuple[TableName, ForeignKey]  # a foreign key and the table that has it
 
@@ -37,6 +37,7 @@ class SqlSession(ABC):
     def __init__(self, db: Connection, run: RunContext) -> None:
         self.db, self.run = db, run
         self.tables = Catalog()
+        self._pulse: Connection | None = None
         if not run.read_only:
             self.lock()
         existing = self.existing()
@@ -88,6 +89,18 @@ class SqlSession(ABC):
     def discard(self, stage: Stage) -> None:
         self.db.execute(f"DROP TABLE IF EXISTS {self.db.relation(stage.name)}")
 
+    def history(self) -> dict[TableName, LastLoad]:
+        existing = set(self.existing())
+        return {name: load for name, load in self.state.history().items() if name in existing}
+
+    def count(self, table: TableName) -> int:
+        return self.db.count(self.db.relation(table))
+
+    def ping(self) -> None:
+        pulse, self._pulse = self._pulse or self.db.another(), None  # one that fails is not used again
+        pulse.query("SELECT 1")
+        self._pulse = pulse
+
     def close(self) -> None:
         self.db.close()
 
@@ -108,14 +121,14 @@ class SqlSession(ABC):
     def commit_group(self, group: Sequence[Staged]) -> None:
         with self.db.transaction():
             if not self.holds_lock():
-                raise TransientError("the run has lost its lock on the target")
+                raise ConnectionLost("the run has lost its lock on the target")
             created = self._create_missing(group)
             with self.keys_set_aside(group, created):
                 for staged in group:
                     with blaming(staged.table.name):
                         self.replace_rows(staged)
             for staged in group:
-                self.state.record(staged.table, self.run.id, staged.rows)
+                self.state.record(staged.table, LastLoad(self.run.id, staged.fingerprint, staged.settings, staged.rows))
 
     def _create_missing(self, group: Sequence[Staged]) -> list[Table]:
         """Creates the group's missing tables, and any missing parents that their keys need, empty."""
@@ -128,7 +141,7 @@ class SqlSession(ABC):
                     self.create_schema(name.schema)
                     self.create_table(self.tables.tables[name])
                 created.append(self.tables.tables[name])
-                self.state.record(created[-1], self.run.id, 0)
+                self.state.record(created[-1], LastLoad("", "", "", 0))
         return created
 
     def declared_links(self, tables: Sequence[Table]) -> list[Link]:
@@ -160,7 +173,7 @@ class SqlSession(ABC):
         """Copies the stage into the table. `values` gives each column's expression over the stage, `s`."""
         db = self.db
         return db.execute(
-            f"INSERT INTO {db.relation(staged.table.name)} {hint} ({db.names(values)}) "
+            f"INSERT INTO {db.relation(staged.table.name)} {hint} ({db.names(values)}) {db.overriding} "
             f"SELECT {', '.join(values.values())} FROM {db.relation(staged.stage.name)} AS s"
         )
 
@@ -180,30 +193,39 @@ class SqlSession(ABC):
         """Servers seldom say which rows broke a key, so after the rollback we look for them in the stages."""
         if type(failure.error) is not TargetError:
             return failure
-        members = {staged.table.name: staged for staged in group}
-
-        def rows(name: TableName, columns: Sequence[str]) -> str | None:
-            if name not in members:
-                nothing = ", ".join(f"NULL AS {self.db.quote(column)}" for column in columns)
-                return self.db.relation(name) if name in existing else f"(SELECT {nothing} WHERE 1 = 0)"
-            staged = members[name]
-            return self.db.relation(staged.stage.name) if set(columns) <= set(staged.supplied) else None
-
         try:
-            existing = set(self.existing())
-            table = self.tables.tables[failure.table]
-            for index in table.unique_keys if table.name in members else ():
-                if relation := rows(table.name, index.columns):
-                    keys.check_unique(self.db, relation, index.columns, f"{index} of {table.name}")
-            for _, key in self.declared_links([table]):
-                children, parents = rows(table.name, key.columns), rows(key.parent, key.parent_columns)
-                if key.enabled and children and parents:
-                    keys.check_parents(self.db, children, parents, table.name, key)
+            self.check_stages(group, self.tables.tables[failure.table], outside=True)
         except DataError as cause:
             return Blamed(failure.table, cause)
         except (TargetError, KeyError):
             pass  # the server's own words will have to do
         return failure
+
+    def check_stages(self, group: Sequence[Staged], table: Table, outside: bool) -> None:
+        """Checks one table's keys as they would stand. With `outside`, against tables not in the group too."""
+        members, existing = {staged.table.name: staged for staged in group}, set(self.existing())
+
+        def rows(name: TableName, columns: Sequence[str]) -> str | None:
+            if name in members:
+                return (
+                    self.db.relation(members[name].stage.name) if set(columns) <= set(members[name].supplied) else None
+                )
+            nothing = ", ".join(f"NULL AS {self.db.quote(column)}" for column in columns)
+            return (
+                None
+                if not outside
+                else self.db.relation(name)
+                if name in existing
+                else f"(SELECT {nothing} WHERE 1 = 0)"
+            )
+
+        for index in table.unique_keys if table.name in members else ():
+            if relation := rows(table.name, index.columns):
+                keys.check_unique(self.db, relation, index.columns, f"{index} of {table.name}")
+        for _, key in self.declared_links([table]):
+            children, parents = rows(table.name, key.columns), rows(key.parent, key.parent_columns)
+            if key.trusted and children and parents:
+                keys.check_parents(self.db, children, parents, table.name, key)
 
 
 def _spelled(parent: Table, key: ForeignKey) -> tuple[str, ...]:

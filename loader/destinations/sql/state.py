@@ -8,7 +8,7 @@ from loader.catalog import Catalog, Table, TableName
 from loader.catalog.ddl import definition
 from loader.catalog.model import DEFAULT_SCHEMA
 from loader.catalog.tsql import parse_script
-from loader.contracts import OWN_PREFIX
+from loader.contracts import OWN_PREFIX, LastLoad
 from loader.destinations.sql.connection import Connection
 from loader.errors import ConfigError
 
@@ -24,6 +24,8 @@ class State:
             "table_schema": short,
             "table_name": short,
             "definition": long,
+            "fingerprint": long,
+            "settings": long,
             "row_count": "bigint",
             "run_id": short,
             "loaded_at": short,
@@ -50,7 +52,11 @@ class State:
             catalog.tables.update(parse_script(text, str(STATE_TABLE)).tables)
         return catalog
 
-    def record(self, table: Table, run_id: str, rows: int) -> None:
+    def history(self) -> dict[TableName, LastLoad]:
+        rows = self._select("table_schema", "table_name", "run_id", "fingerprint", "settings", "row_count")
+        return {TableName(schema, name): LastLoad(*rest) for schema, name, *rest in rows}
+
+    def record(self, table: Table, load: LastLoad) -> None:
         db = self._db
         db.execute(
             f"DELETE FROM {self._relation} WHERE {db.quote('table_schema')} = ? AND {db.quote('table_name')} = ?",
@@ -58,6 +64,6 @@ class State:
         )
         db.execute(
             f"INSERT INTO {self._relation} ({db.names(self._columns)}) VALUES ({', '.join('?' * len(self._columns))})",
-            *(FORMAT, *table.name.key, definition(table), rows, run_id),
+            *(FORMAT, *table.name.key, definition(table), load.fingerprint, load.settings, load.rows, load.run_id),
             datetime.now(UTC).isoformat(timespec="seconds"),
         )

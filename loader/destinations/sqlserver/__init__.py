@@ -1,8 +1,11 @@
 """SQL Server, written by bulk copy through Microsoft's ODBC driver."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-from loader.contracts import Allowance, Encoder, RunContext, Session, Stage, Writer
+from loader.catalog import TableName
+from loader.contracts import MB, Allowance, Encoder, RunContext, Session, Stage, Writer
 from loader.destinations.sqlserver.address import Address
 
 
@@ -12,6 +15,7 @@ class SqlServer:
 
     target: str = field(repr=False)
     embedded = False
+    read_bytes = 16 * MB
 
     def __post_init__(self) -> None:
         Address.parse(self.target)
@@ -35,3 +39,8 @@ class SqlServer:
 
         encode = native.encode if stage.method == "bulk_copy" else parameters.encode
         return lambda batch: encode(batch, stage.detail)
+
+    def read(self, what: TableName | str) -> Iterator[dict[str, Any]]:
+        from loader.destinations.sqlserver.reader import read
+
+        return read(Address.parse(self.target), what)

@@ -82,7 +82,7 @@ class Address:
                 value = value.replace(" ", "")
             if not _DROPPED.fullmatch(key):
                 keywords[key] = value
-        if not keywords.keys() & {"server", "dsn"}:
+        if not keywords.keys() & {"server", "dsn", "driver"}:
             raise ConfigError("The target's connection string names no Server.")
         return cls(keywords)
 
@@ -101,4 +101,4 @@ class Address:
         return message.replace(password, "***") if password else message
 
     def __str__(self) -> str:
-        return f"{self.keywords.get('server') or self.keywords['dsn']}/{self.database or ''}".rstrip("/")
+        return f"{self.keywords.get('server') or self.keywords.get('dsn', 'ODBC')}/{self.database or ''}".rstrip("/")

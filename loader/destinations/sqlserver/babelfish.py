@@ -12,6 +12,7 @@ class Standard:
     """SQL Server itself."""
 
     alters_indexes = True
+    loses = frozenset({"xml spelling"})
 
     def staged(self, column: Column) -> Column:
         return column
@@ -22,6 +23,7 @@ class Standard:
 
 class Babelfish(Standard):
     alters_indexes = False
+    loses = frozenset({"seventh digit"})
 
     def __init__(self, db: Connection) -> None:
         self._db = db

@@ -8,7 +8,7 @@ from typing import Any
 from loader.catalog.ddl import quote
 from loader.destinations.sql.connection import Connection
 from loader.destinations.sqlserver.address import Address
-from loader.errors import ConfigError, TargetError, TransientError
+from loader.errors import ConfigError, ConnectionLost, TargetError, TransientError
 
 _INSTALL = "Install Microsoft's ODBC Driver 18 for SQL Server (https://aka.ms/downloadmsodbcsql)"
 
@@ -28,7 +28,7 @@ _TRANSIENT_NUMBERS = {
     *(233, 997, 1204, 1205, 1222, 4221, 10054, 10060, 10928, 10929),
     *(40143, 40197, 40501, 40540, 40613, 42108, 42109, 49918, 49919, 49920),
 }
-_TRANSIENT_STATES = ("08", "HYT", "40001")
+_LOST_STATES = ("08", "HYT")
 _ADVICE = {
     r"Can't open lib|Data source name not found": f"{_INSTALL}, or correct Driver= in the target.",
     r"certificate": "If you trust this server, add TrustServerCertificate=yes to the target.",
@@ -45,10 +45,14 @@ def driver_error(state: str, message: str, address: Address, connecting: bool = 
     text = address.hide(re.sub(r" \(SQL\w+\)", "", _PREFIXES.sub("", message)))
     found = next((cause for cause in _ADVICE if re.search(cause, text)), None)
     lasting = found is not None and "timeout" not in found
-    passing = numbers & _TRANSIENT_NUMBERS or state.startswith(_TRANSIENT_STATES) or "lock timeout" in text
+    kind = TargetError
+    if not lasting and (numbers & _TRANSIENT_NUMBERS or state == "40001" or "lock timeout" in text):
+        kind = TransientError
+    if not lasting and (state.startswith(_LOST_STATES) or "terminating connection" in text):
+        kind = ConnectionLost
     advice = f". {_ADVICE[found]}" if found and (connecting or "permission" in found) else ""
     prefix = f"Cannot connect to {address}" if connecting else "SQL Server"
-    return (TransientError if passing and not lasting else TargetError)(f"{prefix}: {text}{advice}")
+    return kind(f"{prefix}: {text}{advice}")
 
 
 def _newest_driver() -> str:
@@ -59,8 +63,10 @@ def _newest_driver() -> str:
 
 
 class SqlServerConnection(Connection):
-    def __init__(self, address: Address, timeout: float, for_rows: bool = False, **overrides: str) -> None:
-        self.address = address
+    def __init__(
+        self, address: Address, timeout: float, for_rows: bool = False, any_server: bool = False, **overrides: str
+    ) -> None:
+        self.address, self._timeout = address, timeout
         if not address.keywords.keys() & {"driver", "dsn"}:
             overrides["driver"] = _newest_driver()
         # Without this the driver would reconnect in silence, and the run's lock would be gone.
@@ -70,8 +76,10 @@ class SqlServerConnection(Connection):
                 address.odbc(**overrides),
                 autocommit=True,
                 timeout=max(1, round(min(timeout, 15))),
-                attrs_before=_ENABLE_BULK_COPY | (_PACKET_SIZE if for_rows else {}),
+                attrs_before={} if any_server else _ENABLE_BULK_COPY | (_PACKET_SIZE if for_rows else {}),
             )
+        if any_server:
+            return
         # The last three are what filtered indexes and indexes on computed columns need.
         for option in ("XACT_ABORT", "ARITHABORT", "ANSI_NULLS", "QUOTED_IDENTIFIER"):
             self.execute(f"SET {option} ON")
@@ -103,6 +111,9 @@ class SqlServerConnection(Connection):
 
     def query(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return self._run(sql, parameters)[1]
+
+    def another(self) -> "SqlServerConnection":
+        return SqlServerConnection(self.address, self._timeout)
 
     def quote(self, name: str) -> str:
         return quote(name)

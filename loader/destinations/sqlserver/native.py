@@ -21,6 +21,7 @@ from loader.columns import (
     UNIX_DAYS,
     Numbers,
     assemble,
+    field_of,
     is_valid,
     slots,
     spans,
@@ -116,8 +117,8 @@ def _fixed(array: pa.Array, kind: SqlType) -> list[Part]:
         return [days.astype("<u2"), (days >> 16).astype(np.uint8)]
     if kind.name == "datetimeoffset":
         return [
-            _time_and_date(pc.struct_field(array, "utc"), kind),
-            slots(pc.struct_field(array, "offset"), "<i2"),
+            _time_and_date(field_of(array, "utc"), kind),
+            slots(field_of(array, "offset"), "<i2"),
         ]
     if kind.name == "datetime2":
         return [_time_and_date(array, kind)]

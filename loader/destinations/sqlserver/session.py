@@ -17,8 +17,6 @@ from loader.destinations.sqlserver.layout import staged_column
 from loader.errors import ConfigError, TargetError, TransientError
 
 _LOCK = "devdb-loader"
-# Long enough for the server to notice that a run which was just killed has gone.
-_LOCK_WAIT_MS = 2000
 
 
 class _TruncateRefused(Exception):
@@ -52,7 +50,7 @@ class SqlServerSession(SqlSession):
     def lock(self) -> None:
         [(result,)] = self.db.query(
             f"DECLARE @result int; EXEC @result = sp_getapplock @Resource = '{_LOCK}', @LockMode = 'Exclusive', "
-            f"@LockOwner = 'Session', @LockTimeout = {_LOCK_WAIT_MS}; SELECT @result"
+            f"@LockOwner = 'Session', @LockTimeout = {round(self.run.lock_wait * 1000)}; SELECT @result"
         )
         if result < 0:
             raise TargetError(f"Another run is loading {self.db.address}. Wait for it to end.")
@@ -74,6 +72,7 @@ class SqlServerSession(SqlSession):
             if table.name not in live.tables:  # its text will take the database's collation
                 columns = (replace(c, code_page=self._code_page(c.collation) or code_page) for c in table.columns)
                 tables.add(replace(table, columns=tuple(columns)))
+        tables.loses = self._flavour.loses
         if recovery == "FULL":
             tables.warnings.append(
                 "The database uses FULL recovery, so every row is logged twice. For a dev database, "

@@ -78,9 +78,6 @@ class SqlServerWriter:
                 self._db.raw.rollback()
             raise
 
-    def close(self) -> None:
-        self._db.close()
-
 
 def _input_size(kind: SqlType) -> tuple[int, int, int]:
     """Stated for every column, so that a NULL has a type and no string is shortened."""

@@ -1,0 +1,75 @@
+"""Arrow columns of one type as columns of another, under the same rules as any other value."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from loader.catalog import MAX, Column, SqlType
+from loader.coercion import rule_for
+from loader.coercion.records import kinds_of, refuse, take_changes, without_rows
+from loader.coercion.rule import Rule, json_text
+from loader.coercion.temporal import round_ticks, tick_range
+from loader.coercion.text import TextRule
+from loader.columns import Numbers, batch_schema, field_of, is_valid, slots, spans
+from loader.contracts import INDEX_MASK, Refusal, Tally
+from loader.natural import adopted, exact_values
+
+# An array, and the SQL type whose values it holds in our way. Without one, it is ordinary Arrow.
+Held = tuple[pa.Array, SqlType | None]
+
+
+def _unchanged(array: pa.Array, held: SqlType, rule: Rule) -> pa.Array | None:
+    """The array in the rule's type, if no value would be altered or refused."""
+    wanted = rule.type
+    if isinstance(rule, TextRule) and held.family == "text":
+        return array if rule.fits(array) else None
+    if held == wanted:
+        return array
+    if {held.family, wanted.family} <= {"integer", "decimal"} and "money" not in wanted.name:
+        with suppress(pa.ArrowInvalid):
+            return array.cast(rule.arrow)
+    if held.family == wanted.family == "binary" and wanted.name != "binary":
+        return array if wanted.length == MAX or np.diff(spans(array)[0]).max(initial=0) <= wanted.length else None
+    if held.family == wanted.family and held.family in ("time", "datetime", "datetimeoffset"):
+        ticks = slots(field_of(array, "utc") if held.family == "datetimeoffset" else array, np.int64)[is_valid(array)]
+        low, high, _ = tick_range(wanted)
+        return array if ((round_ticks(wanted, ticks) == ticks) & (low <= ticks) & (ticks <= high)).all() else None
+    return None
+
+
+def convert(array: pa.Array, held: SqlType | None, rule: Rule) -> tuple[pa.Array, dict[int, tuple[str, str]]]:
+    """The column, with NULL for each refused value, and each such row's value and reason."""
+    if held is None:
+        array, held = adopted(array) or (array, None)
+    if held and (same := _unchanged(array, held, rule)) is not None:
+        return same, {}
+    values: list[Any] = exact_values(array, held) if held else array.to_pylist()
+    array, reasons = rule.convert(values, kinds_of(values))
+    return array, {row: (json_text(values[row]), reason) for row, reason in reasons.items()}
+
+
+class ArrayConverter:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._rules = [rule_for(column) for column in columns]
+        self._schema = batch_schema(columns)
+
+    def batch(self, arrays: Mapping[str, Held], positions: Numbers, tally: Tally) -> pa.RecordBatch:
+        """`arrays` is keyed by names in lower case. A column that it lacks is NULL."""
+        converted = []
+        refusals: dict[int, Refusal] = {}
+        for rule in self._rules:
+            column, given = rule.column, arrays.get(rule.column.name.lower())
+            array, faults = convert(*given, rule) if given else (pa.nulls(len(positions), rule.arrow), {})
+            converted.append(array)
+            take_changes(rule, tally)
+            if array.null_count and not (column.nullable or column.optional):
+                for row in np.flatnonzero(~is_valid(array)).tolist():
+                    faults.setdefault(row, ("null", "the column is NOT NULL"))
+            for row in faults.keys() - refusals.keys():
+                refusals[row] = refuse(rule, int(positions[row]) & INDEX_MASK, *faults[row])
+        tally.refusals.extend(refusals.values())
+        batch = pa.RecordBatch.from_arrays([*converted, pa.array(positions, pa.int64())], schema=self._schema)
+        return without_rows(batch, list(refusals))

@@ -1,0 +1,29 @@
+"""Checks a group's unique keys and foreign keys in its stages."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from loader.catalog import Catalog
+from loader.contracts import POSITION_COLUMN, Stage, Staged
+from loader.destinations.duckdb.session import DuckSession
+from loader.destinations.sql import portable
+from loader.destinations.sql.session import blaming
+
+
+class KeySession(DuckSession):
+    def create_stage(self, stage: Stage) -> Stage:
+        table = stage.table
+        keys = [key.columns for key in table.unique_keys] + [key.columns for key in table.foreign_keys]
+        keys += [key.parent_columns for other in self.tables for key in other.foreign_keys if key.parent == table.name]
+        columns = (*(c for c in stage.columns if any(c.name in key for key in keys)), POSITION_COLUMN)
+        lines = (f"{self.db.quote(column.name)} {portable.type_name(column.type)}" for column in columns)
+        self.db.execute(f"CREATE TABLE {self.db.relation(stage.name)} ({', '.join(lines)})")
+        return replace(stage, columns=columns)
+
+    def read_catalog(self, scripts: Catalog) -> Catalog:
+        return scripts
+
+    def commit_group(self, group: Sequence[Staged]) -> None:
+        for staged in group:
+            with blaming(staged.table.name):
+                self.check_stages(group, staged.table, outside=False)

@@ -1,0 +1,61 @@
+"""PostgreSQL, written with COPY."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from loader.catalog import TableName
+from loader.contracts import MB, Allowance, Encoder, RunContext, Session, Stage, Writer
+from loader.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Postgres:
+    url: str = field(repr=False)
+    embedded = False
+    read_bytes = 24 * MB
+
+    def __post_init__(self) -> None:
+        # Otherwise a part of the password would be taken for the host or the database, and shown.
+        try:
+            parts = urlsplit(self.url)
+        except ValueError:
+            parts = None
+        if not parts or parts.netloc.count("@") > 1 or "@" in parts.path + parts.fragment or _cut_at_question(self.url):
+            raise ConfigError(
+                "The target is not of the form postgresql://user:password@host:port/database. In a password, write "
+                "@ as %40, / as %2F, ? as %3F and # as %23."
+            )
+
+    @property
+    def name(self) -> str:
+        parts = urlsplit(self.url)
+        return f"PostgreSQL:{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    def open(self, run: RunContext) -> Session:
+        from loader.destinations.postgres.session import PostgresSession
+
+        return PostgresSession(self.url, run)
+
+    def writer(self, run: RunContext, session: Session | None, allowance: Allowance) -> Writer:
+        from loader.destinations.postgres.writer import PostgresWriter
+
+        return PostgresWriter(self.url, run)
+
+    def encoder(self, stage: Stage) -> Encoder:
+        from loader.destinations.postgres.rows import encode
+
+        return lambda batch: encode(batch, stage)
+
+    def read(self, what: TableName | str) -> Iterator[dict[str, Any]]:
+        from loader.destinations.postgres.connection import PostgresConnection
+
+        with closing(PostgresConnection(self.url, 60)) as db:
+            yield from db.stream(db.select_all(what))
+
+
+def _cut_at_question(url: str) -> bool:
+    parts = urlsplit(url)
+    return "@" in parts.query and not parts.path

@@ -1,0 +1,97 @@
+"""A psycopg connection, with its errors turned into ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from loader.destinations.sql.connection import Connection
+from loader.errors import ConfigError, ConnectionLost, TargetError, TransientError
+
+try:
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.rows import dict_row
+    from psycopg.types.string import TextLoader
+except ImportError:
+    raise ConfigError("PostgreSQL needs psycopg. Install it with: pip install 'psycopg[binary]'") from None
+
+_PASSING_STATES = ("40001", "40P01", "55P03")  # serialization, deadlock, lock timeout
+_LOST_STATES = ("08", "57P")
+_ADVICE = {
+    "password": "Check the user name and password in the target.",
+    'FATAL: database "': "If it is yet to be made, add --create-database.",
+    'FATAL: role "': "Check the user name in the target.",
+}
+_LONGEST_NAME = 63
+
+
+def keywords(url: str) -> dict[str, Any]:
+    try:
+        return conninfo_to_dict(url)
+    except psycopg.Error:  # whose message quotes the text, password and all
+        raise ConfigError("The target is not a valid postgresql:// URL. In a password, write % as %25.") from None
+
+
+@contextmanager
+def translated(connecting: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        state, text = error.sqlstate or "", error.diag.message_primary or " ".join(str(error).split())
+        if connecting and (advice := next((_ADVICE[cause] for cause in _ADVICE if cause in text), None)):
+            raise TargetError(f"PostgreSQL: {text.rstrip('.')}. {advice}") from None
+        lost = state.startswith(_LOST_STATES) or (not state and isinstance(error, psycopg.OperationalError))
+        kind = ConnectionLost if lost else TransientError if state in _PASSING_STATES else TargetError
+        raise kind(f"PostgreSQL: {text}") from None
+
+
+class PostgresConnection(Connection):
+    default_schema = "public"
+    overriding = "OVERRIDING SYSTEM VALUE"
+
+    def __init__(self, url: str, timeout: float, **overrides: str) -> None:
+        self._url, self._timeout = url, timeout
+        defaults = {"application_name": "devdb-loader", "connect_timeout": max(2, round(min(timeout, 15)))}
+        with translated(connecting=True):
+            self.raw = psycopg.connect(
+                autocommit=True,
+                prepare_threshold=None,
+                cursor_factory=psycopg.RawCursor,
+                **{**defaults, **keywords(url), "client_encoding": "UTF8", **overrides},
+            )
+        self.execute(f"SET lock_timeout = {round(timeout * 1000)}; SET standard_conforming_strings = on")
+        # A killed run's statement would otherwise go on, and keep its locks. Not every server can do this.
+        with suppress(TargetError):
+            self.execute("SET client_connection_check_interval = 500")
+
+    def another(self) -> "PostgresConnection":
+        return PostgresConnection(self._url, self._timeout)
+
+    def _run(self, sql: str, parameters: tuple[Any, ...]) -> psycopg.Cursor[tuple[Any, ...]]:
+        for number in range(1, len(parameters) + 1):
+            sql = sql.replace("?", f"${number}", 1)
+        with translated():
+            return self.raw.execute(sql.encode(), parameters or None)
+
+    def execute(self, sql: str, *parameters: Any) -> int:
+        return max(0, self._run(sql, parameters).rowcount)
+
+    def query(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        with translated():
+            return self._run(sql, parameters).fetchall()
+
+    def stream(self, sql: str) -> Iterator[dict[str, Any]]:
+        self.execute("SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET default_transaction_read_only = on")
+        cursor = self.raw.cursor(row_factory=dict_row)
+        for kind in ("json", "jsonb"):  # parsed, their numbers would pass through floats
+            cursor.adapters.register_loader(kind, TextLoader)
+        with translated():
+            yield from cursor.stream(sql.encode())
+
+    def quote(self, name: str) -> str:
+        if len(name.encode()) > _LONGEST_NAME:  # the server would cut it short without a word
+            raise TargetError(f"the name {name} is longer than PostgreSQL's {_LONGEST_NAME} bytes")
+        return super().quote(name)
+
+    def close(self) -> None:
+        self.raw.close()

@@ -1,0 +1,91 @@
+"""Our Arrow columns beside the types that other Arrow readers use, and beside Python's values."""
+
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+
+from loader.catalog import MAX, SqlType
+from loader.columns import DAY, LAST_TICK, MINUTE, SECOND, UNIX_DAYS, UNIX_TICKS, assemble, field_of, is_valid, slots
+
+_PLAIN = {
+    "bool": "bit",
+    "uint8": "tinyint",
+    "int16": "smallint",
+    "int32": "int",
+    "int64": "bigint",
+    "float": "real",
+    "double": "float",
+    "date32[day]": "date",
+    "extension<arrow.uuid>": "uniqueidentifier",
+}
+
+
+def natural(array: pa.Array, kind: SqlType) -> pa.Array:
+    """Times lose their seventh digit, and a datetimeoffset becomes its instant."""
+    if kind.family == "time":
+        return assemble(pa.time64("us"), array, slots(array, np.int64) // 10)
+    if kind.family in ("datetime", "datetimeoffset"):
+        zone = "UTC" if kind.family == "datetimeoffset" else None
+        ticks = field_of(array, "utc") if zone else array
+        return assemble(pa.timestamp("us", zone), ticks, (slots(ticks, np.int64) - UNIX_TICKS) // 10)
+    if kind.family == "uuid":
+        return pa.ExtensionArray.from_storage(pa.uuid(), array)
+    return array
+
+
+def adopted(array: pa.Array) -> tuple[pa.Array, SqlType] | None:
+    """The reverse: an ordinary Arrow array as one of ours, if every value is sure to be valid there."""
+    kind = array.type
+    if pa.types.is_string(kind) or pa.types.is_binary(kind):
+        return array, SqlType("nvarchar" if pa.types.is_string(kind) else "varbinary", MAX)
+    if pa.types.is_decimal128(kind) and 0 <= kind.scale <= kind.precision:
+        return array, SqlType.of("decimal", kind.precision, kind.scale)
+    if kind == pa.time64("us") and _within(array, np.int64, 0, DAY // 10 - 1):
+        return assemble(pa.int64(), array, slots(array, np.int64) * 10), SqlType.of("time")
+    if pa.types.is_timestamp(kind) and kind.unit == "us":
+        if not _within(array, np.int64, -UNIX_TICKS // 10, (LAST_TICK - UNIX_TICKS) // 10):
+            return None
+        ticks = assemble(pa.int64(), array, slots(array, np.int64) * 10 + UNIX_TICKS)
+        if not kind.tz:
+            return ticks, SqlType.of("datetime2")
+        fields = [ticks, pa.array(np.zeros(len(array), np.int16))]
+        return pa.StructArray.from_arrays(fields, ["utc", "offset"], mask=array.is_null()), SqlType.of("datetimeoffset")
+    name = _PLAIN.get(str(kind))
+    if name == "date" and not _within(array, np.int32, -UNIX_DAYS, LAST_TICK // DAY - UNIX_DAYS):
+        return None
+    if name in ("real", "float") and not np.isfinite(slots(array, f"f{kind.byte_width}")[is_valid(array)]).all():
+        return None
+    return (array.storage if name == "uniqueidentifier" else array, SqlType.of(name)) if name else None
+
+
+def _within(array: pa.Array, dtype: Any, low: int, high: int) -> bool:
+    values = slots(array, dtype)[is_valid(array)]
+    return bool(((low <= values) & (values <= high)).all())
+
+
+def _clock(ticks: int, scale: int) -> str:
+    seconds, fraction = divmod(ticks, SECOND)
+    return f"{(datetime.min + timedelta(seconds=seconds)).isoformat()}.{fraction:07}"[: 20 + scale].rstrip(".")
+
+
+def _exact(value: Any, kind: SqlType) -> Any:
+    if kind.family == "uuid":
+        return str(UUID(bytes=value))
+    if kind.family == "date":
+        return value.isoformat()
+    if kind.family == "datetimeoffset":
+        hours, minutes = divmod(abs(value["offset"]), 60)
+        zone = f"{'-' if value['offset'] < 0 else '+'}{hours:02}:{minutes:02}"
+        return _clock(value["utc"] + value["offset"] * MINUTE, kind.scale) + zone
+    return _clock(value, kind.scale)[11 if kind.family == "time" else 0 :]
+
+
+def exact_values(array: pa.Array, kind: SqlType) -> list[Any]:
+    """Python values that lose nothing: GUIDs, dates and times come as text, since datetime stops at microseconds."""
+    values: list[Any] = array.to_pylist()
+    if kind.family not in ("uuid", "date", "time", "datetime", "datetimeoffset"):
+        return values
+    return [None if value is None else _exact(value, kind) for value in values]

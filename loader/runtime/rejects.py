@@ -1,0 +1,92 @@
+"""Counts one table's refused rows against its allowance, and writes its reject file."""
+
+import json
+import logging
+from pathlib import Path
+from typing import BinaryIO
+
+import orjson
+
+from loader.contracts import Refusal
+from loader.errors import DataError
+from loader.runtime.work import Load
+
+FORMAT = 1
+
+log = logging.getLogger("loader")
+
+
+def line(origin: str, record: int, refusal: Refusal) -> bytes:
+    """`original` comes last, byte for byte but on one line. One that is not valid JSON is given as a string."""
+    original = refusal.original or b"null"
+    try:
+        orjson.loads(original)
+    except orjson.JSONDecodeError:
+        original = json.dumps(original.decode(errors="surrogateescape")).encode()
+    head = {
+        "format": FORMAT,
+        "file": origin,
+        "record": record,
+        "column": refusal.column,
+        "value": refusal.value,
+        "type": refusal.type,
+        "reason": refusal.reason,
+    }
+    return b'%s, "original": %s}\n' % (json.dumps(head)[:-1].encode(), original.translate(None, b"\r\n"))
+
+
+class Rejects:
+    def __init__(self, load: Load) -> None:
+        self.count = 0
+        self.kept: Path | None = None
+        self._load, self._first = load, ""
+        self._file: BinaryIO | None = None
+        # The last run's file stands until this one's is whole.
+        self._partial = load.reject_file and load.reject_file.with_name(load.reject_file.name + ".partial")
+
+    def add(self, origin: str, record: int, refusal: Refusal) -> None:
+        """Raises DataError at one too many."""
+        load = self._load
+        self.count += 1
+        self._first = self._first or f"{origin}, record {record:,}, {refusal}"
+        if not (load.most_rejects or load.most_rejects_percent):
+            raise DataError(self._first)
+        if self._partial:
+            if not self._file:
+                self._partial.parent.mkdir(parents=True, exist_ok=True)
+                self._file = self._partial.open("wb")
+            self._file.write(line(origin, record, refusal))
+        if load.most_rejects and self.count > load.most_rejects:
+            raise DataError(
+                f"more rows were refused than max_rejects allows, {load.most_rejects:,}. First: {self._first}"
+            )
+
+    def excess(self, records: int) -> DataError | None:
+        """Asked before publishing, so a reject file that cannot be written fails its table."""
+        try:
+            if self._file:
+                self._file.flush()
+        except OSError as error:
+            return DataError(f"cannot write {self._partial}: {error.strerror}")
+        percent = self._load.most_rejects_percent
+        if percent and self.count * 100 > percent * records:
+            return DataError(
+                f"{self.count:,} of {records:,} rows were refused, and max_rejects allows {percent:g}%. "
+                f"First: {self._first}"
+            )
+        return None
+
+    def close(self, loaded: bool) -> None:
+        if not self._partial or not (final := self._load.reject_file):
+            return
+        file, self._file = self._file, None
+        try:
+            if file:
+                file.close()
+                self.kept = self._partial.replace(final)
+            elif self._partial.parent.is_dir():
+                self._partial.unlink(missing_ok=True)  # a killed run's
+                if loaded and not self.kept:
+                    final.unlink(missing_ok=True)
+        except OSError as error:
+            log.warning("Cannot update %s: %s", final, error.strerror)

@@ -1,0 +1,51 @@
+"""Arrow batches as chunks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from loader.catalog import Column
+from loader.coercion.arrays import ArrayConverter
+from loader.columns import from_ipc, to_ipc
+from loader.contracts import Bytes, Chunk, Decoder, ReadLimits, Tally
+from loader.sources.records import as_json
+
+
+@dataclass(frozen=True)
+class ArrowFormat:
+    def decoder(self, columns: Sequence[Column]) -> Decoder:
+        return _ArrowDecoder(columns)
+
+
+class _ArrowDecoder:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._converter = ArrayConverter(columns)
+        self._names = {column.name.lower(): column.name for column in columns}
+
+    def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
+        batch = from_ipc(data)
+        for name in batch.schema.names:
+            (tally.matched if name.lower() in self._names else tally.ignored).add(self._names.get(name.lower(), name))
+        tally.records += len(batch)
+        arrays = {name.lower(): (array, None) for name, array in zip(batch.schema.names, batch.columns, strict=True)}
+        yield self._converter.batch(arrays, np.arange(first, first + len(batch)), tally)
+
+    def originals(self, data: Bytes, indexes: Sequence[int]) -> list[bytes]:
+        return list(map(as_json, from_ipc(data).take(list(indexes)).to_pylist()))
+
+
+def slices(batch: pa.RecordBatch, limits: ReadLimits) -> Iterator[pa.RecordBatch]:
+    if batch.nbytes > limits.chunk_bytes and len(batch) > 1:
+        yield from slices(batch.slice(0, len(batch) // 2), limits)
+        yield from slices(batch.slice(len(batch) // 2), limits)
+    elif len(batch):
+        yield batch
+
+
+def chunks_of(batches: Iterable[pa.RecordBatch], limits: ReadLimits) -> Iterator[Chunk]:
+    done = 0
+    for batch in batches:
+        for part in slices(batch, limits):
+            yield Chunk(ArrowFormat(), memoryview(to_ipc(part)), done := done + part.nbytes)

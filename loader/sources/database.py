@@ -1,0 +1,45 @@
+"""A table or a query in a live database, streamed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+
+from loader.catalog import TableName
+from loader.contracts import MB, Chunk, Readable, ReadLimits
+from loader.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class DatabaseSource:
+    database: Readable
+    table: str | TableName | None = None
+    query: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.table) == bool(self.query):
+            raise ConfigError("A database source takes either a table or a query.")
+
+    @property
+    def name(self) -> str:
+        return f"{self.database.name}:{self.table or 'query'}"
+
+    def size(self) -> int:
+        """Unknown, so it is taken to be worth every process."""
+        return 64 * MB
+
+    def memory(self) -> int:
+        return self.database.read_bytes
+
+    def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
+        what = TableName.parse(self.table) if isinstance(self.table, str) else self.table or str(self.query)
+        rows = self.database.read(what)
+        if (first := next(rows, None)) is None:
+            return
+        if isinstance(first, Mapping):
+            from loader.sources import records
+
+            yield from records.chunks_of(chain([first], rows), limits)
+        else:
+            from loader.sources import arrow
+
+            yield from arrow.chunks_of(chain([first], rows), limits)

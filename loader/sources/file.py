@@ -1,0 +1,32 @@
+"""What all file sources share."""
+
+import hashlib
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from loader.sources import zstd_frames
+
+
+@dataclass(frozen=True)
+class FileSource:
+    file: str | os.PathLike[str]
+
+    @property
+    def path(self) -> Path:
+        return Path(self.file)
+
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def memory(self) -> int:
+        return zstd_frames.first_window(self.path)
+
+    def fingerprint(self) -> str:
+        """Of the content, since a CI job's files all have new dates."""
+        algorithm: Any = xxhash.xxh3_128
+        with self.path.open("rb") as file:
+            return f"{replace(self, file='')!r} {hashlib.file_digest(file, algorithm).hexdigest()}"
