@@ -81,6 +81,14 @@ class Tally:
     changes: Counter[tuple[str, str]] = field(default_factory=Counter)  # by kind and column
     refusals: list[Refusal] = field(default_factory=list)
 
+    def add(self, other: Tally) -> None:
+        """All but the refusals, which are too many to keep."""
+        self.records += other.records
+        self.matched |= other.matched
+        if len(self.ignored) < MOST_IGNORED_KEYS:
+            self.ignored |= other.ignored
+        self.changes += other.changes
+
 
 class Malformed(Exception):
     """The source is broken at this record of the chunk, so nothing after it can be trusted."""

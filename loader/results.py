@@ -36,6 +36,15 @@ class PipelineResult:
     changes: dict[str, dict[str, int]] = field(default_factory=dict)  # values altered, by kind and then column
 
 
+@dataclass(frozen=True)
+class StageTime:
+    """Seconds, added up over the stage's processes."""
+
+    processes: int
+    busy: float
+    waiting: float
+
+
 @dataclass
 class RunResult:
     tables: list[PipelineResult] = field(default_factory=list)
@@ -43,6 +52,12 @@ class RunResult:
     peak_memory: int = 0  # bytes, of all the run's processes together
     memory_limit: int = 0
     error: LoaderError | None = None  # a failure that belongs to no one table
+    stages: dict[str, StageTime] = field(default_factory=dict)
+
+    @property
+    def bottleneck(self) -> str | None:
+        """The stage whose processes were the busiest."""
+        return max(self.stages, key=lambda name: self.stages[name].busy / self.stages[name].processes, default=None)
 
     @property
     def success(self) -> bool:

@@ -10,6 +10,7 @@ from loader.cli import listing, load, sample
 from loader.cli.console import log_to
 from loader.errors import ConfigError, LoaderError, explain
 from loader.reporting.text import safe
+from loader.sources.fastlane import lane
 
 EXAMPLES = """\b
 Examples:
@@ -50,7 +51,7 @@ class _Commands(click.Group):
     epilog=EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-@click.version_option(__version__, message="devdb-loader %(version)s")
+@click.version_option(__version__, message=f"devdb-loader %(version)s, {lane()} lane")
 def app() -> None:
     """Rebuilds a database from .json.zstd files. Each table keeps its old rows or gets all of its new ones."""
 

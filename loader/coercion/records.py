@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,13 @@ Record = dict[str, Any]
 # Bounds a batch's memory when records are far smaller than the table is wide.
 _CELLS_A_BATCH = 200_000
 _SHOWN_CHARACTERS = 60
+
+
+class Lossy(NamedTuple):
+    """Comes with records from a parser that reads numbers as floats."""
+
+    floats_are_exact: Callable[[], bool]
+    as_written: Callable[[], Sequence[Record]]
 
 
 class Inexact(Exception):
@@ -53,13 +60,10 @@ class RecordConverter:
         records: Sequence[Record],
         positions: Numbers,
         tally: Tally,
-        floats_are_exact: Callable[[], bool] | None = None,
+        lossy: Lossy | None = None,
     ) -> Iterator[pa.RecordBatch]:
-        """Give `floats_are_exact` for records from a parser that reads numbers as floats.
-
-        Inexact may then be raised, before any batch is yielded or anything counted.
-        """
-        keys = self._keys(records, tally)
+        """With `lossy`, Inexact may be raised, before any batch is yielded or anything counted."""
+        keys, floats_are_exact = self._keys(records, tally), lossy.floats_are_exact if lossy else None
         if floats_are_exact and any(len(spellings) > 1 for spellings in keys):
             raise Inexact  # which spelling came last in a record is lost
         step = max(1, _CELLS_A_BATCH // max(1, len(self.rules)))
@@ -73,7 +77,11 @@ class RecordConverter:
             if floats_are_exact:
                 for rule, found in zip(self.rules, kinds, strict=True):
                     _screen(rule, found, floats_are_exact)
-            yield self._convert(part, keys, columns, kinds, positions[start : start + step], tally)
+
+            def written(row: int, start: int = start) -> Record:
+                return (lossy.as_written() if lossy else records)[start + row]
+
+            yield self._convert(part, written, keys, columns, kinds, positions[start : start + step], tally)
 
     def _keys(self, records: Sequence[Record], tally: Tally) -> list[list[str]]:
         """The keys that these records use for each column."""
@@ -90,6 +98,7 @@ class RecordConverter:
     def _convert(
         self,
         records: Sequence[Record],
+        written: Callable[[int], Record],
         keys: list[list[str]],
         columns: list[list[Any]],
         kinds: list[set[type]],
@@ -111,7 +120,8 @@ class RecordConverter:
                         reasons[row] = "the record has no such key, and the column is NOT NULL"
                         missing.add(row)
             for row in reasons.keys() - refusals.keys():
-                shown = "nothing" if row in missing else json_text(values[row])
+                value = values[row] if isinstance(values[row], str | None) else _values([written(row)], spellings)[0]
+                shown = "nothing" if row in missing else json_text(value)
                 refusals[row] = refuse(rule, int(positions[row]) & INDEX_MASK, shown, reasons[row])
         tally.refusals.extend(refusals.values())
         batch = pa.RecordBatch.from_arrays([*arrays, pa.array(positions, pa.int64())], schema=self.schema)

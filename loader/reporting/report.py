@@ -7,6 +7,7 @@ from typing import Any
 
 from loader import __version__
 from loader.results import PipelineResult, RunResult
+from loader.sources.fastlane import lane
 
 FORMAT = 1  # keys may be added without a new number
 
@@ -21,8 +22,10 @@ def write_report(path: Path, run: RunResult) -> None:
     report = {
         "format": FORMAT,
         "version": __version__,
+        "lane": lane(),
         "success": run.success,
         **asdict(replace(run, tables=[], error=None)),
+        "bottleneck": run.bottleneck,
         "error": run.error and str(run.error),
     }
     del report["tables"]  # so that the long list comes last

@@ -45,6 +45,9 @@ def summary(run: RunResult) -> str:
         f"{counted(total, 'row')} in {run.elapsed:.1f} s, {total / run.elapsed:,.0f} rows/s. "
         f"Peak memory {show_size(run.peak_memory)}, limit {show_size(run.memory_limit)}."
     )
+    if run.bottleneck and run.success and total:
+        stage = run.stages[run.bottleneck]
+        closing += f" Bottleneck: {run.bottleneck}, {stage.busy / (stage.busy + stage.waiting):.0%} busy."
     return "\n\n".join(filter(None, [grid(rows, right=(1, 2)), "\n".join(notes), closing]))
 
 

@@ -1,5 +1,6 @@
 """How many processes a run gets, and how much each may hold, so that the sum stays under the memory limit."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -107,7 +108,7 @@ def fit(bounds: Budget, needs: Needs, limit: int) -> Budget:
         cause = f", of which one source needs {needs.reader_bytes // MB}M" if needs.reader_bytes > _USUAL_WINDOW else ""
         raise ConfigError(
             f"A memory limit of {limit // MB}M is too small. The least that works for this run is "
-            f"--memory-limit {choices[-1].cost(needs) // MB + 1}M{cause}."
+            f"--memory-limit {math.ceil(choices[-1].cost(needs) / MB)}M{cause}."
         )
     larger = (_grown(chosen, needs, step) for step in range(512, -1, -2))
     return next(budget for budget in larger if budget.cost(needs) <= limit)

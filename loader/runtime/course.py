@@ -1,12 +1,14 @@
 """One load's way from waiting to its result."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from loader.contracts import Staged
 from loader.errors import Cancelled, LoaderError
-from loader.results import PipelineResult, StepResult
+from loader.results import PipelineResult, StageTime, StepResult
+from loader.runtime.budget import Budget
 from loader.runtime.ledger import Ledger
 from loader.runtime.rejects import Rejects
 from loader.runtime.resume import joined
@@ -80,3 +82,19 @@ class Course:
             absent_columns=absent,
             changes=changes,
         )
+
+
+def stage_times(courses: Sequence[Course], budget: Budget) -> dict[str, StageTime]:
+    """Between the start of the first load and the end of the last."""
+    begun = [(course.started, course.ended) for course in courses if course.started and course.ended]
+    if not begun:
+        return {}
+    span = max(end for _, end in begun) - min(start for start, _ in begun)
+    ledgers = [ledger for course in courses for ledger in course.ledgers]
+    work = {
+        "reading": (budget.readers, sum(ledger.seconds["reader"] for ledger in ledgers)),
+        "parsing": (budget.parsers, sum(ledger.seconds["parser"] for ledger in ledgers)),
+        "writing": (sum(budget.writers), sum(ledger.seconds["writer"] for ledger in ledgers)),
+        "publishing": (len(budget.writers), sum(course.publish_seconds for course in courses)),
+    }
+    return {name: StageTime(count, busy, max(0, count * span - busy)) for name, (count, busy) in work.items()}

@@ -6,8 +6,9 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
 from types import ModuleType
 from typing import Any
@@ -31,6 +32,27 @@ class Member:
     def send(self, message: object) -> None:
         with suppress(PeerGone):  # `Crew.listen` will report its death
             self.control.send(message)
+
+
+@contextmanager
+def _script_hidden() -> Iterator[None]:
+    """Spawn would run the user's script again in each child. What they need of it travels by cloudpickle."""
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
+
+
+@contextmanager
+def _signals_blocked() -> Iterator[None]:
+    """A child inherits this, so Ctrl-C cannot reach it before it has set its own handlers."""
+    with ExitStack() as restore:
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # which would unblock them, were it left to start later
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+            restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 class Crew:
@@ -71,13 +93,8 @@ class Crew:
         if (role, target, number) not in self._members:
             near, far = self._pipe()
             process = _SPAWN.Process(target=worker.main, args=(role, far, *arguments), name=f"loader {role}")
-            # Spawn would run the user's script again in each child. What they need of it travels by cloudpickle.
-            with _STARTING:
-                script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-                try:
-                    process.start()
-                finally:
-                    sys.modules["__main__"] = script
+            with _STARTING, _script_hidden(), _signals_blocked():
+                process.start()
             _close([far, *arguments])  # or a worker's death would not close its ends
             self._members[role, target, number] = Member(role, number, Control(near), target, process)
         return self._members[role, target, number]

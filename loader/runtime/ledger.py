@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from loader.contracts import MOST_IGNORED_KEYS, Malformed, Refusal, Staged, Tally
+from loader.contracts import Malformed, Refusal, Staged, Tally
 from loader.errors import DataError, LoaderError, explain
 from loader.runtime.messages import Parsed, ReadEnded
 from loader.runtime.rejects import Rejects
@@ -62,11 +62,7 @@ class Ledger:
             self._refuse(refusal)
         if parsed.error:
             self.fail(parsed.error)
-        total.records += tally.records
-        total.matched |= tally.matched
-        if len(total.ignored) < MOST_IGNORED_KEYS:
-            total.ignored |= tally.ignored
-        total.changes += tally.changes
+        total.add(tally)
         self.progress = parsed.progress
         self.rows += parsed.rows
         self.batches += parsed.batches

@@ -14,7 +14,7 @@ from loader.errors import Cancelled, ConfigError, ConnectionLost, LoaderError, T
 from loader.results import RunResult
 from loader.runtime import budget, machine, resume
 from loader.runtime.coordinator import Coordinator
-from loader.runtime.course import Course
+from loader.runtime.course import Course, stage_times
 from loader.runtime.crew import Crew
 from loader.runtime.gauge import OWN_SHARE, Gauge
 from loader.runtime.messages import Hold
@@ -83,7 +83,8 @@ class Run:
                 course.error = course.error or _interrupted(course, error)
                 course.finish()
         tables = [course.result() for course in self._courses]
-        return RunResult(tables, time.monotonic() - start, self._gauge.peak, self._limit, error)
+        stages = stage_times(self._courses, self._budget) if self._budget else {}
+        return RunResult(tables, time.monotonic() - start, self._gauge.peak, self._limit, error, stages)
 
     def _rounds(self, context: RunContext) -> LoaderError | None:
         """Each round has new processes and connections, and takes up only what a passing fault left undone."""

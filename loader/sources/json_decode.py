@@ -11,7 +11,7 @@ import orjson
 import pyarrow as pa
 
 from loader.catalog import Column
-from loader.coercion.records import Inexact, Record, RecordConverter
+from loader.coercion.records import Inexact, Lossy, Record, RecordConverter
 from loader.coercion.rule import Number
 from loader.columns import Numbers
 from loader.contracts import Bytes, Malformed, Tally
@@ -88,7 +88,7 @@ class JsonDecoder:
     def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
         try:
             for piece in pieces(bytes(data)):
-                yield from self._piece(piece, first + tally.records, tally)
+                yield from self.piece(piece, first + tally.records, tally)
         except Malformed as error:
             raise Malformed(tally.records + error.index, error.reason) from None
 
@@ -96,7 +96,9 @@ class JsonDecoder:
         edges = [0, *record_ends(data).tolist()]
         return [bytes(data[edges[index] : edges[index + 1]]).lstrip(SPACE + b",") for index in indexes]
 
-    def _piece(self, data: bytes, positions: int | Numbers, tally: Tally) -> Iterator[pa.RecordBatch]:
+    def piece(self, data: bytes, positions: int | Numbers, tally: Tally) -> Iterator[pa.RecordBatch]:
+        """`positions` is the first record's, or every record's."""
+
         def place(records: list[Record]) -> Numbers:
             return np.arange(positions, positions + len(records)) if isinstance(positions, int) else positions
 
@@ -104,8 +106,8 @@ class JsonDecoder:
             records = _only_objects(orjson.loads(b"[" + data + b"]"))
             if b"[" in data or data.count(b"{") - len(records) >= MAX_DEPTH:
                 _check_depth(data)
-            screen = cache(lambda: floats_are_exact(data))
-            yield from self._converter.batches(records, place(records), tally, screen)
+            lossy = Lossy(cache(lambda: floats_are_exact(data)), cache(lambda: parse_exactly(data)))
+            yield from self._converter.batches(records, place(records), tally, lossy)
         except (orjson.JSONDecodeError, Inexact):
             records = []  # not kept beside its replacement
             records = parse_exactly(data)

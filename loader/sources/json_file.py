@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from loader.catalog import Column
 from loader.contracts import Chunk, Decoder, ReadLimits
+from loader.sources.fastlane import lane
 from loader.sources.file import FileSource
 from loader.sources.json_split import split_array
 from loader.sources.streams import open_text
@@ -13,7 +14,12 @@ from loader.sources.streams import open_text
 @dataclass(frozen=True)
 class JsonFormat:
     def decoder(self, columns: Sequence[Column]) -> Decoder:
-        from loader.sources.json_decode import JsonDecoder  # only parsers pay for pyarrow
+        # Imported here, so that only parsers pay for pyarrow.
+        if lane() == "compiled":
+            from loader.sources.fastlane.decoder import FastDecoder
+
+            return FastDecoder(columns)
+        from loader.sources.json_decode import JsonDecoder
 
         return JsonDecoder(columns)
 

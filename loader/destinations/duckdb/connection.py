@@ -8,6 +8,7 @@ from typing import Any
 
 import duckdb
 
+from loader.contracts import Allowance
 from loader.destinations.sql.connection import Connection
 from loader.destinations.sql.portable import literal
 from loader.errors import ConfigError, TargetError
@@ -16,6 +17,11 @@ from loader.errors import ConfigError, TargetError
 ALIAS = "_loader_target"
 _BYTES_A_THREAD = 64 * 2**20
 _ROWS_A_BATCH = 8192
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "max_vacuum_tasks": 0,  # it would join the row groups that the writer keeps short
+    "threads": 1,
+}
 
 
 @contextmanager
@@ -33,6 +39,7 @@ class DuckConnection(Connection):
 
     def __init__(self, raw: duckdb.DuckDBPyConnection, spill: Path | None = None) -> None:
         self.raw, self._spill = raw, spill
+        self.allowance = Allowance()
         self.execute(f"USE {self.quote(ALIAS)}")
         self.execute("SET enable_progress_bar = false")
 
@@ -46,7 +53,7 @@ class DuckConnection(Connection):
             )
         # Beside the file, since the temporary folder is often memory.
         spill = None if read_only else path.with_name(path.name + ".loader-tmp")
-        raw = duckdb.connect(config={"temp_directory": str(spill or ""), "autoinstall_known_extensions": False})
+        raw = duckdb.connect(config={"temp_directory": str(spill or ""), **_SETTINGS})
         try:
             with translated():
                 options = "TYPE duckdb" + (", READ_ONLY" if read_only else "")

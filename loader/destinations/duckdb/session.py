@@ -16,6 +16,7 @@ from loader.destinations.duckdb.connection import DuckConnection
 from loader.destinations.sql import keys, portable
 from loader.destinations.sql.session import SqlSession, blaming
 
+_MOST_BITS = 2**27
 _HERE = "database_name = current_database()"
 
 
@@ -86,6 +87,20 @@ class DuckSession(SqlSession):
         columns = ", ".join(portable.column_definition(self.db, column) for column in table.writable)
         self.db.execute(f"CREATE TABLE {self.db.relation(table.name)} ({columns})")
 
+    def publish(self, group: Sequence[Staged]) -> None:
+        self.db.allow(self.db.allowance.engine_bytes, self.db.allowance.threads)
+        super().publish(group)
+
+    def _is_surely_unique(self, table: Table, columns: Sequence[str]) -> bool:
+        """Two short cuts, each far smaller in memory than grouping by the key itself."""
+        db, relation, key = self.db, self.db.relation(table.name), self.db.names(columns)
+        if [table.column(name).type.family for name in columns] == ["integer"]:
+            [(rows, low, high)] = db.query(f"SELECT COUNT(*), MIN({key}), MAX({key}) FROM {relation}")
+            if low is not None and high - low < min(_MOST_BITS, 64 * rows):
+                bits = f"bit_count(bitstring_agg(CAST({key} AS bigint), {low}::bigint, {high}::bigint))"
+                return db.query(f"SELECT {bits} FROM {relation}") == [(rows,)]
+        return db.query(f"SELECT COUNT(*) = COUNT(DISTINCT hash({key})) FROM {relation}") == [(True,)]
+
     @contextmanager
     def keys_set_aside(self, group: Sequence[Staged], created: Sequence[Table]) -> Iterator[None]:
         db, members, existing = self.db, {staged.table.name for staged in group}, set(self.existing())
@@ -100,7 +115,8 @@ class DuckSession(SqlSession):
             table = staged.table
             with blaming(table.name):
                 for index in table.unique_keys:
-                    keys.check_unique(db, db.relation(table.name), index.columns, f"{index} of {table.name}")
+                    if not self._is_surely_unique(table, index.columns):
+                        keys.check_unique(db, db.relation(table.name), index.columns, f"{index} of {table.name}")
         tables = self.tables.tables
         for child, key in links:
             if key.trusted and tables[child].stores(key.columns) and tables[key.parent].stores(key.parent_columns):

@@ -1,47 +1,90 @@
 """Arrow batches into DuckDB's staging tables."""
 
+from contextlib import suppress
+from dataclasses import dataclass, field
+
 import pyarrow as pa
 
 from loader.catalog import TableName
 from loader.columns import from_ipc
-from loader.contracts import Allowance, Bytes, Stage
+from loader.contracts import MB, Allowance, Bytes, Stage
 from loader.destinations.duckdb.connection import DuckConnection, translated
+from loader.errors import TargetError
+
+# DuckDB compresses a row group at a time, and reads it for that a vector at a time.
+_ROW_GROUP, _VECTOR = 122_880, 2048
+_LEAST_MEMORY = 64 * MB
+
+
+@dataclass
+class _Filling:
+    # One transaction a stage: DuckDB then writes full row groups straight to the file, not to its log.
+    db: DuckConnection | None = None
+    batches: list[pa.RecordBatch] = field(default_factory=list)
+    row_bytes: int = 0  # in its widest batch so far
+    failure: TargetError | None = None
+
+
+def _draining(batches: list[pa.RecordBatch]) -> pa.RecordBatchReader:
+    """DuckDB keeps what was registered until the transaction ends, so by then it must hold nothing."""
+    batches.reverse()
+    return pa.RecordBatchReader.from_batches(batches[0].schema, (batches.pop() for _ in range(len(batches))))
 
 
 class DuckWriter:
     def __init__(self, db: DuckConnection, allowance: Allowance) -> None:
-        self._db, self._batch_bytes = db, allowance.batch_bytes
-        db.allow(allowance.engine_bytes, allowance.threads)
-        db.execute("SET write_buffer_row_group_count = 1")
-        # One transaction a stage: DuckDB then writes full row groups straight to the file, not to its log.
-        self._open: dict[TableName, DuckConnection] = {}
-        self._waiting: dict[TableName, list[pa.RecordBatch]] = {}
+        self._db, self._allowance = db, allowance
+        self._stages: dict[TableName, _Filling] = {}
         self._waiting_bytes = 0
+        db.allowance = allowance
+        db.execute("SET write_buffer_row_group_count = 1")
 
     def write(self, stage: Stage, payload: Bytes, rows: int) -> None:
-        self._waiting.setdefault(stage.name, []).append(from_ipc(payload))
+        filling = self._stages.setdefault(stage.name, _Filling())
+        filling.batches.append(from_ipc(payload))
+        if len(payload) > MB // 8:  # a small batch is mostly its header
+            filling.row_bytes = max(filling.row_bytes, len(payload) // rows)
         self._waiting_bytes += len(payload)
-        if self._waiting_bytes >= self._batch_bytes:
+        if self._waiting_bytes >= self._allowance.batch_bytes:
             self._waiting_bytes = 0
-            for name in list(self._waiting):
-                self._insert(name)
-
-    def _insert(self, name: TableName) -> None:
-        if name not in self._open:
-            self._open[name] = self._db.another()
-            self._open[name].execute("BEGIN TRANSACTION")
-        db = self._open[name]
-        with translated():
-            db.raw.register("_loader_batch", pa.Table.from_batches(self._waiting.pop(name)))
-            db.execute(f"INSERT INTO {db.relation(name)} BY NAME SELECT * FROM _loader_batch")
-            db.raw.unregister("_loader_batch")
+            # A vector of very long rows would not fit in memory, so row groups are closed while still short.
+            long_rows = any(f.row_bytes * _VECTOR > self._allowance.engine_bytes // 6 for f in self._stages.values())
+            for name in self._stages:
+                self._send(name, commit=long_rows)
+            if long_rows:
+                self._db.execute("CHECKPOINT")
+        if filling.failure:
+            raise filling.failure
 
     def flush(self, stage: Stage) -> None:
+        self._send(stage.name, commit=True)
+        if failure := self._stages.pop(stage.name).failure:
+            raise failure
+
+    def _send(self, name: TableName, commit: bool) -> None:
+        """A failure is kept for its own stage, which need not be the one being written."""
+        filling = self._stages[name]
+        batches, filling.batches = filling.batches, []
         try:
-            if stage.name in self._waiting:
-                self._insert(stage.name)
-            if stage.name in self._open:
-                self._open[stage.name].execute("COMMIT")
-        finally:
-            if stage.name in self._open:
-                self._open.pop(stage.name).close()
+            if batches and not filling.failure:
+                self._narrow_engine()
+                if not filling.db:
+                    filling.db = self._db.another()
+                    filling.db.execute("BEGIN TRANSACTION")
+                with translated():
+                    filling.db.raw.register("_loader_batch", _draining(batches))
+                    filling.db.execute(f"INSERT INTO {self._db.relation(name)} BY NAME SELECT * FROM _loader_batch")
+                    filling.db.raw.unregister("_loader_batch")
+            if filling.db and commit:
+                filling.db.execute("COMMIT")
+        except TargetError as error:
+            filling.failure = error
+        if filling.db and (commit or filling.failure):
+            filling.db.close()
+            filling.db = None
+
+    def _narrow_engine(self) -> None:
+        """More memory would only cache what is written, and more threads would copy each batch once more."""
+        wanted = _LEAST_MEMORY // 2 + sum(f.row_bytes for f in self._stages.values()) * _ROW_GROUP * 3 // 2
+        with suppress(TargetError):  # it cannot give up what open stages hold
+            self._db.allow(min(self._allowance.engine_bytes, max(_LEAST_MEMORY, wanted)), threads=1)

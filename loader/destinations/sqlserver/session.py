@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
-from loader.catalog import Catalog, Table, TableName, ddl
+from loader.catalog import Catalog, Index, Table, TableName, ddl
 from loader.catalog.compare import combine
 from loader.contracts import RunContext, Stage, Staged
 from loader.destinations.sql.session import SqlSession, blaming
@@ -16,11 +16,16 @@ from loader.destinations.sqlserver.connection import SqlServerConnection
 from loader.destinations.sqlserver.layout import staged_column
 from loader.errors import ConfigError, TargetError, TransientError
 
-_LOCK = "devdb-loader"
+_LOCK_NAME = "DECLARE @name nvarchar(255); SET @name = N'devdb-loader ' + DB_NAME();"
 
 
 class _TruncateRefused(Exception):
     pass
+
+
+def pausable(indexes: Sequence[Index]) -> list[str]:
+    """Those cheaper to rebuild than to keep up. A disabled clustered or unique one would block rows or keys."""
+    return [str(index.name) for index in indexes if index.kind == "index" and index.enabled and not index.clustered]
 
 
 def _connect(address: Address, run: RunContext) -> SqlServerConnection:
@@ -49,14 +54,15 @@ class SqlServerSession(SqlSession):
 
     def lock(self) -> None:
         [(result,)] = self.db.query(
-            f"DECLARE @result int; EXEC @result = sp_getapplock @Resource = '{_LOCK}', @LockMode = 'Exclusive', "
-            f"@LockOwner = 'Session', @LockTimeout = {round(self.run.lock_wait * 1000)}; SELECT @result"
+            f"{_LOCK_NAME} DECLARE @result int; EXEC @result = sp_getapplock @Resource = @name, "
+            f"@LockMode = 'Exclusive', @LockOwner = 'Session', "
+            f"@LockTimeout = {round(self.run.lock_wait * 1000)}; SELECT @result"
         )
         if result < 0:
             raise TargetError(f"Another run is loading {self.db.address}. Wait for it to end.")
 
     def holds_lock(self) -> bool:
-        return self.db.query(f"SELECT APPLOCK_MODE('public', '{_LOCK}', 'Session')") == [("Exclusive",)]
+        return self.db.query(f"{_LOCK_NAME} SELECT APPLOCK_MODE('public', @name, 'Session')") == [("Exclusive",)]
 
     def existing(self) -> list[TableName]:
         return list(catalog.table_names(self.db).values())
@@ -126,9 +132,21 @@ class SqlServerSession(SqlSession):
                 db.execute(f"ALTER TABLE {db.relation(child)} DROP CONSTRAINT {db.quote(str(key.name))}")
         for table, trigger in triggers:
             db.execute(f"ALTER TABLE {db.relation(table)} DISABLE TRIGGER {db.quote(trigger)}")
+        indexes = catalog.indexes(db) if self._flavour.alters_indexes else {}
+        paused = [
+            (names[table_id], index)
+            for table_id, found in indexes.items()
+            if names.get(table_id) in members
+            for index in pausable(found)
+        ]
         for name in members:
             self._empty(name)
+        for table, index in paused:
+            db.execute(f"ALTER INDEX {db.quote(index)} ON {db.relation(table)} DISABLE")
         yield
+        for table, index in paused:
+            with blaming(table):
+                db.execute(f"ALTER INDEX {db.quote(index)} ON {db.relation(table)} REBUILD")
         for table, trigger in triggers:
             db.execute(f"ALTER TABLE {db.relation(table)} ENABLE TRIGGER {db.quote(trigger)}")
         for child, key in incoming + self.declared_links(created):

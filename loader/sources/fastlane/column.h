@@ -1,0 +1,46 @@
+/* A column being filled.
+ *
+ * Every reader of a value takes a pointer to its first byte and returns the byte after it, or NULL when it is not
+ * sure. The input ends in PADDING zero bytes, which no reader accepts, so none needs to know where the end is.
+ */
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PADDING 64
+
+typedef const uint8_t *Text;
+
+enum { K_OTHER, K_BIT, K_INTEGER, K_DECIMAL, K_FLOAT, K_DATE, K_TIME, K_DATETIME, K_DATETIMEOFFSET, K_UUID,
+       K_NVARCHAR, K_VARCHAR, K_UTF8, K_VARBINARY, K_BINARY };
+enum { MAY_BE_NULL = 1, MAY_BE_ABSENT = 2 };
+enum { IS_NULL = 0, IS_VALUE = 1, IS_ROUNDED = 3 };
+
+typedef struct {
+    int kind;
+    int width;           /* of a slot; 0 where slots are offsets into `text` */
+    int flags;
+    int scale;           /* -1 for datetime, -2 for smalldatetime */
+    long long low, high; /* the range; for text, `high` is the width; for a decimal, `low` is its whole digits */
+    Text characters;     /* a bit for each character that takes one byte of the code page */
+
+    uint8_t *slots, *states, *text;
+    size_t used, room;   /* of `text` */
+    size_t last_record;  /* the number, from 1, of the last record that had this key */
+} Column;
+
+static inline int is_digit(uint8_t c) { return (uint8_t)(c - '0') < 10; }
+
+static inline void put(Column *column, size_t row, const void *value, size_t size) {
+    memcpy(column->slots + row * size, value, size);
+}
+
+static int make_room(Column *column, size_t size) {
+    uint8_t *larger = realloc(column->text, 2 * size);
+    if (!larger) return 0; /* the record then goes to the Python lane */
+    column->text = larger;
+    column->room = 2 * size;
+    return 1;
+}
+
+static inline int has_room(Column *column, size_t size) { return size <= column->room || make_room(column, size); }

@@ -1,0 +1,143 @@
+"""Describes columns to the compiled parser, and joins its rows with those that the Python lane takes."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from loader.catalog import MAX, Column
+from loader.catalog.collations import UTF8, codec_of
+from loader.coercion.temporal import tick_range
+from loader.columns import batch_schema, slots
+from loader.contracts import MOST_IGNORED_KEYS, POSITION, Bytes, Malformed, Tally
+from loader.sources.fastlane import _native
+from loader.sources.json_decode import JsonDecoder
+
+# As in column.h.
+_KINDS = ("other", "bit", "integer", "decimal", "float", "date", "time", "datetime", "datetimeoffset", "uuid")
+_NVARCHAR, _VARCHAR, _UTF8, _VARBINARY, _BINARY = range(len(_KINDS), len(_KINDS) + 5)
+_NULLABLE, _OPTIONAL = 1, 2
+_IGNORED, _UNSURE = -1, -2
+_LEGACY_SCALES = {"datetime": -1, "smalldatetime": -2}
+_LARGEST = 2**63 - 1
+
+_CELLS_A_BATCH = 400_000
+# Unsure records become Python objects, so they go a few at a time.
+_UNSURE_BYTES = 2**19
+
+
+@cache
+def _one_byte_characters(code_page: int) -> bytes:
+    codec, present = codec_of(code_page), np.zeros(2**16, bool)
+    for character in (bytes([byte]).decode(codec, "ignore") for byte in range(256)):
+        if character and len(character.encode(codec, "ignore")) == 1:
+            present[ord(character)] = True
+    return np.packbits(present, bitorder="little").tobytes()
+
+
+def _spec(column: Column, width: int) -> "_native.Spec":
+    kind, characters = column.type, b""
+    code = _KINDS.index(kind.family) if kind.family in _KINDS else 0
+    low, high, scale = 0, _LARGEST if kind.length == MAX else kind.length, kind.scale
+    if kind.family == "integer":
+        low, high = kind.bounds
+    elif kind.family == "decimal":
+        low, high = kind.precision - kind.scale, min(_LARGEST, kind.bounds[1])
+    elif kind.family in ("date", "time", "datetime", "datetimeoffset"):
+        (low, high, _), scale = tick_range(kind), _LEGACY_SCALES.get(kind.name, scale)
+        code = 0 if column.rules.date_format else code
+    elif kind.family == "binary":
+        code = _BINARY if kind.name == "binary" else _VARBINARY
+    elif kind.family == "text" and kind.name != "xml":
+        code = _NVARCHAR if not kind.uses_code_page else _UTF8 if column.code_page == UTF8 else _VARCHAR
+        characters = _one_byte_characters(column.code_page or 1252) if code == _VARCHAR else b""
+    return code, width, column.nullable * _NULLABLE | column.optional * _OPTIONAL, scale, low, high, characters
+
+
+def _width(data_type: pa.DataType) -> int:
+    """Of one slot. Zero for a type with offsets."""
+    if data_type in (pa.string(), pa.binary()):
+        return 0
+    return 16 if pa.types.is_struct(data_type) else max(1, int(data_type.bit_width) // 8)
+
+
+def _array(data_type: pa.DataType, rows: int, filled: "_native.Filled") -> pa.Array:
+    nulls, _, bits, values, text = filled
+    validity = pa.py_buffer(bits) if nulls else None
+    if pa.types.is_struct(data_type):
+        ticks, minutes = np.frombuffer(values, np.int64).reshape(-1, 2).T
+        children = [pa.array(ticks.copy()), pa.array(minutes.astype(np.int16))]
+        return pa.Array.from_buffers(data_type, rows, [validity], nulls, children=children)
+    if data_type.id == pa.lib.Type_BOOL:
+        values = np.packbits(np.frombuffer(values, np.uint8), bitorder="little").tobytes()
+    buffers = [validity, pa.py_buffer(values), pa.py_buffer(text)]
+    return pa.Array.from_buffers(data_type, rows, buffers[: data_type.num_buffers], nulls)
+
+
+class FastDecoder(JsonDecoder):
+    def __init__(self, columns: Sequence[Column]) -> None:
+        super().__init__(columns)
+        self._columns, self._schema = columns, batch_schema(columns)
+        self._types = self._schema.types[:-1]
+        self._specs = tuple(_spec(c, _width(kind)) for c, kind in zip(columns, self._types, strict=True))
+        self._slots = {column.name.lower(): slot for slot, column in enumerate(columns)}
+
+    def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
+        rest = memoryview(data).cast("B")
+        while True:
+            part = Tally()
+            if not (found := self._part(rest, first + tally.records, part)):
+                yield from super().decode(rest, first, tally)  # which will say what is wrong
+                return
+            tally.add(part)
+            tally.refusals += part.refusals
+            yield found[0]
+            if not (rest := rest[found[1] :]):
+                return
+
+    def _part(self, data: memoryview, first: int, tally: Tally) -> tuple[pa.RecordBatch, int] | None:
+        """A batch and the bytes that it took, or None if the JSON is broken."""
+        most = max(1, _CELLS_A_BATCH // max(1, len(self._specs)))
+        if not (parsed := _native.parse(data, self._specs, lambda key: self._column_of(key, tally), most)):
+            return None
+        rows, end, filled, unsure = parsed
+        positions = np.arange(first, first + rows + len(unsure))
+        if unsure:
+            positions = np.delete(positions, [index for index, _, _ in unsure])
+        arrays = [_array(kind, rows, column) for kind, column in zip(self._types, filled, strict=True)]
+        arrays.append(pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(positions)]))
+        batch = pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+        tally.records = rows
+        for column, (_, rounded, *_) in zip(self._columns, filled, strict=True):
+            if rounded:
+                tally.changes["rounded", column.name] = rounded
+        if unsure:
+            try:
+                batch = pa.concat_batches([batch, *self._unsure(data, unsure, first, tally)])
+            except Malformed:
+                return None
+            batch = batch.take(slots(batch.column(POSITION), np.int64).argsort())
+        return batch, end
+
+    def _unsure(
+        self, data: memoryview, unsure: list["_native.Unsure"], first: int, tally: Tally
+    ) -> Iterator[pa.RecordBatch]:
+        for _, group in groupby(unsure, lambda record: record[1] // _UNSURE_BYTES):
+            records = list(group)
+            text = b",".join(data[start:end] for _, start, end in records)
+            yield from self.piece(text, np.array([first + index for index, _, _ in records]), tally)
+
+    def _column_of(self, quoted: bytes, tally: Tally) -> int:
+        try:
+            key = orjson.loads(quoted)
+        except orjson.JSONDecodeError:
+            return _UNSURE
+        slot = self._slots.get(key.lower(), _IGNORED)
+        if slot != _IGNORED:
+            tally.matched.add(self._columns[slot].name)
+        elif len(tally.ignored) < MOST_IGNORED_KEYS:
+            tally.ignored.add(key[:128])
+        return slot

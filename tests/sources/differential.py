@@ -1,0 +1,162 @@
+"""Random tables and records, valid and not, on which the two lanes must agree. scripts/fuzz runs this file."""
+
+import base64
+import json
+import random
+import sys
+import time
+from dataclasses import replace
+
+import pyarrow as pa
+
+from loader.catalog import ColumnRules
+from loader.columns import batch_schema
+from loader.contracts import Malformed, Tally
+from loader.sources.fastlane.decoder import FastDecoder
+from loader.sources.json_decode import JsonDecoder
+from tests.support import columns_of
+
+TYPES = columns_of(
+    ", ".join(
+        f"c{number} {kind}"
+        for number, kind in enumerate(
+            [
+                "bit",
+                "tinyint",
+                "smallint",
+                "int",
+                "bigint",
+                "decimal(5,2)",
+                "decimal(4,4)",
+                "decimal(18,4)",
+                "decimal(19,0)",
+                "decimal(20,3)",
+                "decimal(38,0)",
+                "decimal(38,20)",
+                "money",
+                "smallmoney",
+                "float",
+                "real",
+                "date",
+                "time(0)",
+                "time(7)",
+                "datetime",
+                "smalldatetime",
+                "datetime2(0)",
+                "datetime2(3)",
+                "datetime2(7)",
+                "datetimeoffset(2)",
+                "datetimeoffset(7)",
+                "uniqueidentifier",
+                "char(3)",
+                "varchar(6)",
+                "varchar(max)",
+                "nvarchar(6)",
+                "nvarchar(max)",
+                "xml",
+                "binary(5)",
+                "varbinary(4)",
+                "image",
+                "geography",
+            ]
+        )
+    )
+)
+EDGES = [2**7, 2**8, 2**15, 2**31, 2**63, 2**64, 10**3, 10**18, 10**19, 922337203685477, 214748]
+ODDITIES = ['""', '" "', "null", "true", "false", "NaN", "[1]", '{"a":[]}', "-0", "-0.0", "1e400", '"<a/>"', '"True"']
+MUTATIONS = [bytes([byte]) for byte in b'"\\{}[],: \n0159-+.eETZ=/u\x00\x1f\x7f\x80\xc0\xe0\xed\xf4\xff'] + [
+    *(b"\\u0000", b"\\ud83e", b"\\udd8a", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xe0\x80\x80", b"null", b"")
+]
+
+
+def digits(rng, most):
+    return "".join(rng.choices("0012459999", k=rng.randint(1, most)))
+
+
+def number(rng):
+    whole = (
+        rng.choice(EDGES) + rng.randint(-1, 1) if rng.random() < 0.15 else int(digits(rng, rng.choice([1, 2, 9, 22])))
+    )
+    text = f"{rng.choice(['', '', '-'])}{whole}" + rng.choice(["", "", ".0", "." + digits(rng, rng.choice([2, 6, 24]))])
+    text += f"{rng.choice('eE')}{rng.randint(-50, 40)}" if rng.random() < 0.08 else ""
+    return f'"{text}"' if rng.random() < 0.15 else text
+
+
+def moment(rng, family):
+    year = rng.choice([0, 1, 1752, 1753, 1899, 1900, 2000, 2024, 2079, 2100, 9999, rng.randrange(10_000)])
+    day = rng.choice(["01-01", "02-28", "02-29", "06-06", "12-31", f"{rng.randrange(14):02}-{rng.randrange(33):02}"])
+    clock = rng.choice(["00:00:00", "23:59:59", "23:59:29", ":".join(f"{rng.randrange(n):02}" for n in (25, 61, 61))])
+    clock += rng.choice(["", "." + digits(rng, 8)])
+    zone = rng.choice(["", "", "Z", f"{rng.choice('+-')}{rng.randrange(16):02}:{rng.choice(['00', '45', '60'])}"])
+    return json.dumps(
+        clock if family == "time" else f"{year:04}-{day}" + rng.choice(["", f"T{clock}{zone}", f" {clock}"])
+    )
+
+
+def value(rng, family):
+    if rng.random() < 0.08:
+        return rng.choice([*ODDITIES, number(rng), moment(rng, "date")])
+    if family in ("integer", "decimal", "float"):
+        return number(rng)
+    if family == "bit":
+        return rng.choice(["true", "false", "0", "1", '"1"', '"false"'])
+    if family == "uuid":
+        return json.dumps("-".join(rng.randbytes(size).hex() for size in (4, 2, 2, 2, 6)).upper())
+    if family == "binary":
+        return json.dumps(base64.b64encode(rng.randbytes(rng.randrange(7))).decode()).replace("+", "\\u002B")
+    if family in ("text", "other"):
+        letters = rng.choice(["abc ", 'ab é€Ж\n"\\/東🦊\x7f\x81\uffff'])
+        return json.dumps(
+            "".join(rng.choices(letters, k=rng.choice([0, 2, 3, 6, 7, 40]))), ensure_ascii=rng.random() < 0.5
+        )
+    return moment(rng, family)
+
+
+def case(rng):
+    columns = [
+        replace(
+            column,
+            nullable=rng.random() < 0.8,
+            default=rng.choice([None, "0"]),
+            code_page=rng.choice([1252, 1251, 932, 65001]),
+            rules=ColumnRules(rng.choice([None] * 9 + ["%Y-%d-%m"]), rng.random() < 0.2, rng.random() < 0.2),
+        )
+        for column in rng.sample(TYPES, rng.randint(1, 3))
+    ]
+    gap, records = rng.choice(["", "", " ", "\r\n\t"]), []
+    for _ in range(rng.randint(1, 25)):
+        pairs = [(column.name, value(rng, column.type.family)) for column in columns if rng.random() < 0.95]
+        if rng.random() < 0.15:
+            key = rng.choice(["extra", "\\u0063" + columns[0].name[1:], columns[0].name.upper(), "\\ud83e", ""])
+            pairs.insert(rng.randint(0, len(pairs)), (key, value(rng, rng.choice(["text", "float"]))))
+        records.append("{" + gap + f",{gap}".join(f'"{key}"{gap}:{gap}{text}' for key, text in pairs) + gap + "}")
+    data = bytearray(f"{gap},{gap}".join(records).encode())
+    for _ in range(rng.choice([0, 0, 1, 1, 3])):
+        place = rng.randrange(len(data) + 1)
+        data[place : place + rng.choice([0, 1, 1, 1, 4, len(data)])] = rng.choice(MUTATIONS)
+    return columns, bytes(data)
+
+
+def outcome(decoder, columns, data):
+    tally = Tally()
+    try:
+        table = pa.Table.from_batches(list(decoder(columns).decode(data, 0, tally)), batch_schema(columns))
+    except Malformed as error:
+        return error.index, error.reason
+    table.validate(full=True)
+    tally.refusals.sort(key=lambda refusal: refusal.index)
+    return repr(table.to_pydict()), tally  # repr tells 0.0 from -0.0
+
+
+def compare(seed):
+    columns, data = case(random.Random(seed))
+    fast, slow = outcome(FastDecoder, columns, data), outcome(JsonDecoder, columns, data)
+    assert fast == slow, f"seed {seed}\n{[str(c.type) for c in columns]}\n{data}\n{fast}\n{slow}"
+
+
+if __name__ == "__main__":
+    deadline, first = time.monotonic() + float(sys.argv[1]), random.randrange(10**12)
+    seed = first
+    while time.monotonic() < deadline:
+        compare(seed := seed + 1)
+    print(f"The lanes agreed on {seed - first:,} chunks, from seed {first + 1}.")
