@@ -66,7 +66,10 @@ class Crew:
         self._batches = [[[self._link() for _ in range(parsers)] for _ in range(count)] for count in writers]
 
     def _link(self) -> list[socket.socket]:
-        return [self._held.enter_context(end) for end in socket.socketpair()]
+        ends = [self._held.enter_context(end) for end in socket.socketpair()]
+        with suppress(OSError):  # with room for a whole message, its sender need not wait for the receiver's turn
+            ends[0].setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
+        return ends
 
     def _pipe(self) -> list[Any]:
         return [self._held.enter_context(end) for end in _SPAWN.Pipe()]

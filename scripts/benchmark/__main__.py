@@ -1,0 +1,88 @@
+"""Runs every contender on the same files, taking turns, and prints the medians as a Markdown table."""
+
+import argparse
+import json
+import os
+import sys
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+from scripts.benchmark import chart, inputs, targets
+from scripts.benchmark.measure import Cost, measure
+
+CONTENDERS = {  # the database, and the label
+    "loader": ("duckdb", "loader, DuckDB"),
+    "python_lane": ("duckdb", "loader, DuckDB, Python lane"),
+    "read_json": ("duckdb", "DuckDB's read_json"),
+    "dlt_pipeline": ("duckdb", "dlt, DuckDB"),
+    "zstd_alone": (None, "floor: zstd alone"),
+    "decompressor_alone": (None, "our decompressor alone"),
+    "loader_sqlserver": ("sqlserver", "loader, SQL Server"),
+    "orjson_script": ("sqlserver", "orjson + fast_executemany"),
+    "ijson_script": ("sqlserver", "ijson + fast_executemany"),
+    "driver_alone": ("sqlserver", "floor: driver alone"),
+}
+SERVER = os.environ.get("LOADER_TEST_SQLSERVER", "")
+
+
+def run_once(name: str, folder: Path, expected: object) -> dict[str, Cost]:
+    database, label = CONTENDERS[name]
+    file, report, environment = folder / "bench.duckdb", folder / "report.json", dict(os.environ)
+    file.unlink(missing_ok=True)
+    target = str(file)
+    if database == "sqlserver":
+        targets.empty_sqlserver(SERVER)
+        target = f"{SERVER};Database={targets.DATABASE}"
+    command = [str(Path(__file__).with_name("peers.py")), name, str(folder), target]
+    if label.startswith("loader"):
+        environment["LOADER_TARGET"] = f"duckdb:///{file}" if database == "duckdb" else target
+        environment["LOADER_LANE"] = "python" if name == "python_lane" else ""
+        paths = {"--cache-dir": folder, "--schema": folder / "schema.sql", "--report": report, "--config": os.devnull}
+        command = ["-m", "loader", "--all", "--workers", "8", *(f"{flag}={path}" for flag, path in paths.items())]
+    costs = {label: measure([sys.executable, *command], environment)}
+    if database:
+        held = (
+            targets.held_in_duckdb(folder, file) if database == "duckdb" else targets.held_in_sqlserver(folder, SERVER)
+        )
+        if held != expected:
+            raise SystemExit(f"{label} loaded the wrong rows:\n{held}\nand not\n{expected}")
+    if name == "loader_sqlserver":
+        publishing = json.loads(report.read_text())["stages"]["publishing"]["busy"]
+        costs["loader, SQL Server, until staged"] = costs[label]._replace(wall=costs[label].wall - publishing)
+    return costs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the benchmark row; other inputs match in size")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--inputs", nargs="+", choices=inputs.NAMES, default=inputs.NAMES)
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, help="default: all on row, two on the other inputs")
+    parser.add_argument("--chart", type=Path, help="write the first input's client CPU there as SVG")
+    options = parser.parse_args()
+    if not SERVER:
+        print("LOADER_TEST_SQLSERVER is not set, so SQL Server is left out.", file=sys.stderr)
+    print("| Input | Contender | Wall, s | Range, s | Client CPU, µs a row | Peak, MB |\n|---|---|--:|--:|--:|--:|")
+    for kind in options.inputs:
+        names = options.only or (CONTENDERS if kind == "row" else ["loader", "read_json"])
+        names = [name for name in names if SERVER or CONTENDERS[name][0] != "sqlserver"]
+        folder, rows = inputs.prepare(kind, options.rows)
+        targets.describe(folder, SERVER if any(CONTENDERS[name][0] == "sqlserver" for name in names) else None)
+        expected, runs = targets.expected(folder), defaultdict(list)
+        for name in names * options.repeats:
+            for label, cost in run_once(name, folder, expected).items():
+                runs[label].append(cost)
+        cpu = {label: median(cost.cpu for cost in costs) / rows * 1e6 for label, costs in runs.items()}
+        for label, costs in runs.items():
+            walls, peak = [cost.wall for cost in costs], max(cost.peak for cost in costs) / 2**20
+            cells = f"{median(walls):.1f} | {min(walls):.1f} to {max(walls):.1f} | {cpu[label]:.2f} | {peak:.0f}"
+            print(f"| {kind}, {rows:,} | {label} | {cells} |", flush=True)
+        if options.chart and kind == options.inputs[0]:
+            shown = {label: value for label, value in cpu.items() if "staged" not in label}
+            options.chart.write_text(
+                chart.bars(f"Client CPU, µs a row ({rows:,} rows; less is better)", shown), "utf-8"
+            )
+
+
+main()
