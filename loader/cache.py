@@ -1,13 +1,14 @@
 """Which file of the cache folder belongs to which table."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from loader.catalog import Catalog, TableName
 from loader.errors import ConfigError
 
-SUFFIXES = (".json.zstd", ".json.zst")  # of two files for one table, the one listed first is used
+# Of two files for one table in one format, the one whose compression is listed first is used.
+_COMPRESSIONS = (".zstd", ".zst", ".gz", "")
+SUFFIXES = tuple(kind + packing for kind in (".json", ".jsonl", ".ndjson", ".csv", ".tsv") for packing in _COMPRESSIONS)
 
 
 @dataclass
@@ -16,15 +17,21 @@ class Cache:
     strays: list[Path] = field(default_factory=list)  # these match no table
 
 
-def _by_stem(files: Iterable[Path]) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for suffix in SUFFIXES:
-        for file in files:
-            name = file.name.lower()
-            if name.endswith(suffix) and not name.startswith("."):
-                other = found.setdefault(name.removesuffix(suffix), file)
-                if other != file and other.name.lower() == name:
-                    raise ConfigError(f"{other} and {file} differ only in letter case. Remove one.")
+def split_name(file: Path) -> tuple[str, str] | None:
+    """The table's part of a file's name, and its format."""
+    suffix = next((suffix for suffix in SUFFIXES if file.name.lower().endswith(suffix)), None)
+    return (file.name[: -len(suffix)], suffix.split(".")[1]) if suffix and not file.name.startswith(".") else None
+
+
+def files_by_stem(folder: Path) -> dict[str, list[Path]]:
+    """A file that has been unpacked to look at is no rival to its packed self."""
+    found: dict[str, list[Path]] = {}
+    for packing in _COMPRESSIONS:
+        for file in sorted(folder.iterdir()):
+            if (parts := split_name(file)) and file.name.lower().endswith(parts[1] + packing):
+                rivals = found.setdefault(parts[0].lower(), [])
+                if not any(split_name(rival) == parts for rival in rivals):
+                    rivals.append(file)
     return found
 
 
@@ -34,13 +41,13 @@ def read_cache(folder: Path, catalog: Catalog) -> Cache:
             f"There is no cache folder {folder}. Name yours with --cache-dir, or make a sample: python -m loader sample"
         )
     cache = Cache()
-    for stem, file in sorted(_by_stem(sorted(folder.iterdir())).items(), key=lambda item: len(item[0])):
+    for stem, file in ((stem, file) for stem, files in files_by_stem(folder).items() for file in files):
         names = [table.name for table in catalog if stem in (table.name.name.lower(), table.name.qualified.lower())]
         if len(names) > 1:
             choices = " or ".join(name.qualified.lower() + file.name[len(stem) :] for name in names)
             raise ConfigError(f"{file} could be for more than one table. Rename it {choices}.")
         if not names:
-            cache.strays.append(file)
+            cache.strays += [file] if file.suffix.lower() != ".json" else []  # which is often a report
         elif cache.files.setdefault(names[0], file) != file:
             raise ConfigError(f"{cache.files[names[0]]} and {file} are both for {names[0]}. Remove one.")
     return cache

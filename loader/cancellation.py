@@ -1,6 +1,10 @@
 """A way to stop a run from another thread, or from a signal handler."""
 
 import time
+from collections.abc import Callable
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
 class CancellationToken:
@@ -16,3 +20,17 @@ class CancellationToken:
         while not self.cancelled and time.monotonic() < end:
             time.sleep(0.05)
         return self.cancelled
+
+
+async def awaited(run: Callable[[CancellationToken], Result], cancel: CancellationToken | None) -> Result:
+    """Runs in a thread. Cancelling the task stops the run, and waits for it to clean up."""
+    import asyncio  # slow to import, and the command line has no use for it
+
+    token = cancel or CancellationToken()
+    running = asyncio.ensure_future(asyncio.to_thread(run, token))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        token.cancel()
+        await running
+        raise

@@ -1,6 +1,6 @@
 """How each SQL type is held in Arrow between processes, and direct access to such arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -102,3 +102,11 @@ def to_ipc(batch: pa.RecordBatch) -> pa.Buffer:
 def from_ipc(data: Any) -> pa.RecordBatch:
     """The batch points into `data`, without a copy."""
     return pa.ipc.open_stream(pa.py_buffer(data)).read_next_batch()
+
+
+def slices(batch: pa.RecordBatch, most_bytes: int) -> Iterator[pa.RecordBatch]:
+    if batch.nbytes > most_bytes and len(batch) > 1:
+        yield from slices(batch.slice(0, len(batch) // 2), most_bytes)
+        yield from slices(batch.slice(len(batch) // 2), most_bytes)
+    elif len(batch):
+        yield batch

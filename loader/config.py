@@ -47,6 +47,8 @@ def _spelled(value: Any, kind: Any, where: str) -> Any:
         return {_key(name): _spelled(item, known[_key(name)], f"{where}{name}.") for name, item in value.items()}
     if get_origin(kind) is dict and isinstance(value, dict):
         return {name: _spelled(item, get_args(kind)[1], f"{where}{name}.") for name, item in value.items()}
+    if get_origin(kind) is list and isinstance(value, str | dict):  # one item, without its brackets
+        return [value]
     if get_origin(kind) is Literal and isinstance(value, str):
         if _key(value) not in get_args(kind):
             raise ConfigError(f"{where[:-1]} must be one of {', '.join(get_args(kind))}.")
@@ -58,7 +60,7 @@ def convert(values: Mapping[str, Any], kind: type[Kind], folder: Path, where: st
     """A dataclass from TOML's values. Paths are relative to `folder`."""
     try:
         return msgspec.convert(
-            _spelled(dict(values), kind, where),
+            _spelled({key: str(v) if isinstance(v, Path) else v for key, v in values.items()}, kind, where),
             kind,
             strict=False,  # a ${VAR} is always text
             dec_hook=lambda _, path: folder / Path(path).expanduser(),

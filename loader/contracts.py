@@ -7,12 +7,13 @@ never open files or connections.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
-from loader.catalog import Catalog, Column, SqlType, Table, TableName
+from loader.catalog import MAX, Catalog, Column, SqlType, Table, TableName
+from loader.results import StepResult
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,6 +24,8 @@ Bytes = bytes | bytearray | memoryview
 # high half, and the record's index within the chunk in the low half.
 POSITION = "__position"
 POSITION_COLUMN = Column(POSITION, SqlType("bigint"))
+FAILURE = "__failure"
+REASON = Column("Reason", SqlType("nvarchar", MAX))  # added to the rows that a transform sends to its `errors`
 CHUNK_SHIFT = 32
 INDEX_MASK = 2**CHUNK_SHIFT - 1
 OWN_PREFIX = "_loader_"  # of the tables that the loader keeps in a target
@@ -37,6 +40,7 @@ class ReadLimits:
     chunk_bytes: int = MB
     record_bytes: int = 64 * MB
     window_bytes: int = 128 * MB
+    engine_bytes: int = 128 * MB  # for a source that sorts, joins or groups
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,9 @@ class Refusal:
     original: bytes | None = None  # the whole record as JSON, when there is a reject file to put it in
 
     def __str__(self) -> str:
-        return f"column {self.column}: {self.value} does not fit {self.type}: {self.reason}"
+        if self.type:
+            return f"column {self.column}: {self.value} does not fit {self.type}: {self.reason}"
+        return f"column {self.column}: {self.reason}" if self.column else self.reason
 
 
 @dataclass
@@ -136,6 +142,80 @@ class Demanding(Protocol):
         """The bytes that a source needs in its reader, beyond its chunks."""
 
 
+class Derived(NamedTuple):
+    column: Column
+    origin: str | None  # the input column that it came from
+
+
+@dataclass(frozen=True)
+class Spool:
+    """Rows that an earlier job left in Arrow files."""
+
+    folder: Path
+    columns: tuple[Column, ...]
+
+
+@dataclass(frozen=True)
+class StepContext:
+    inputs: tuple[Column, ...]
+    other: Spool | None = None  # the rows of a transform's second source
+    memory: int = 0  # the bytes that it may hold in this process
+
+
+class Fail(Protocol):
+    def __call__(self, rows: pa.RecordBatch, reason: str, details: Sequence[str] = (), column: str = "") -> None:
+        """Gives up these input rows. `details` has one entry a row, and is withheld where a value is masked."""
+
+
+Apply = Callable[["pa.RecordBatch", Fail], Iterable["pa.RecordBatch"]]
+
+
+@runtime_checkable
+class Transform(Protocol):
+    """Works on batches in the parser pool. Each output row keeps the POSITION of the row that it came from."""
+
+    @property
+    def name(self) -> str: ...
+
+    def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
+        """Raises ConfigError if the inputs will not do."""
+
+    def start(self, context: StepContext) -> Apply:
+        """Called once in each parser process."""
+
+
+@runtime_checkable
+class Blocking(Protocol):
+    """Needs all rows before it can give any. If it is a Transform too, that part is applied to them first."""
+
+    @property
+    def name(self) -> str: ...
+
+    def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]: ...
+
+    def gather(self, rows: Spool, context: StepContext, limits: ReadLimits) -> Iterator[Chunk]:
+        """Called in a reader process. A row whose FAILURE column is set has failed, for that reason."""
+
+
+class Database(Protocol):
+    """What a script may do."""
+
+    def execute(self, sql: str) -> int:
+        """Returns the rows affected."""
+
+    def disable_indexes(self, table: TableName) -> int: ...
+
+    def rebuild_indexes(self, table: TableName) -> int: ...
+
+
+class Script(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def run(self, database: Database, table: TableName | None) -> int:
+        """Returns the rows affected. A script around a whole run is given no table."""
+
+
 @dataclass(frozen=True)
 class RunContext:
     id: str
@@ -155,6 +235,7 @@ class Stage:
     columns: tuple[Column, ...]
     method: str = ""  # the report's write_method
     detail: Any = None  # the session's notes for its encoders and writers
+    natural_key: tuple[str, ...] = ()
 
     @property
     def column_names(self) -> list[str]:
@@ -162,8 +243,26 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Reference:
+    """A column that takes its parent's id, found by the parent's natural key."""
+
+    column: str
+    parent: TableName
+    parent_column: str
+    match: tuple[tuple[str, str], ...]  # the parent's column, and the stage's or an earlier reference's
+
+
+@dataclass(frozen=True)
 class PublishOptions:
     fire_triggers: bool = False
+    before: tuple[Script, ...] = ()
+    after: tuple[Script, ...] = ()
+    mode: str = "replace"
+    natural_key: tuple[str, ...] = ()
+    keep_last: bool = False
+    delete_missing: bool = False
+    newer: str | None = None
+    references: tuple[Reference, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -177,6 +276,8 @@ class Staged:
     options: PublishOptions = PublishOptions()
     fingerprint: str = ""
     settings: str = ""
+    spare_rejects: int = 0  # how many more rows may be refused
+    chunk_starts: tuple[int, ...] = ()  # the records before each chunk
 
     @property
     def table(self) -> Table:
@@ -185,7 +286,20 @@ class Staged:
     @property
     def supplied(self) -> list[str]:
         """The columns whose values come from the source."""
-        return [name for name in self.stage.column_names if name not in {POSITION, *self.left_to_database}]
+        own = {column.name for column in self.table.columns} - self.left_to_database
+        return [name for name in self.stage.column_names if name in own]
+
+
+@dataclass
+class Outcome:
+    """What publishing did to one table."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    refusals: list[Refusal] = field(default_factory=list)  # each `index` counts from the source's start
+    before: list[StepResult] = field(default_factory=list)
+    after: list[StepResult] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    rows: bytes | None = None  # for a Receiving destination
 
 
 @dataclass(frozen=True)
@@ -205,7 +319,9 @@ class Session(Protocol):
     def stage(self, stage: Stage) -> Stage:
         """Creates the stage, and returns it with its `method` and `detail`."""
 
-    def publish(self, group: Sequence[Staged]) -> None:
+    def run_script(self, script: Script) -> StepResult: ...
+
+    def publish(self, group: Sequence[Staged]) -> dict[TableName, Outcome]:
         """Makes all of these the tables' rows, or none of them. Parents come first."""
 
     def discard(self, stage: Stage) -> None: ...
@@ -248,6 +364,13 @@ class Destination(Protocol):
 
     def encoder(self, stage: Stage) -> Encoder:
         """Called in a parser process, so that formatting is shared among all of them."""
+
+
+@runtime_checkable
+class Receiving(Protocol):
+    """A destination whose rows end up in the caller's own process."""
+
+    def receive(self, staged: Staged, rows: bytes) -> None: ...
 
 
 @runtime_checkable

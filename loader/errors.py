@@ -2,11 +2,13 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class LoaderError(Exception):
     """A failure whose message says all that the user needs."""
 
+    outcomes: Any = None  # of a publish that failed: how far it had got
     table: tuple[str, str] | None = None  # the key of the one at fault, where several failed together
 
 

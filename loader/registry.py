@@ -1,29 +1,36 @@
-"""A configuration and a catalog, joined into the tables that can be loaded."""
+"""A configuration and a catalog, joined into pipelines."""
 
 import logging
+import os
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from loader import planning
-from loader.cache import read_cache
-from loader.cancellation import CancellationToken
+from loader import plugins
+from loader.assembly import Assembler, function
+from loader.cache import SUFFIXES, read_cache
+from loader.cancellation import CancellationToken, awaited
 from loader.catalog import Catalog, Table
+from loader.catalog.choice import choose
 from loader.catalog.tsql import read_scripts
-from loader.contracts import Destination, Readable, RunContext
+from loader.config import load_settings
+from loader.contracts import Destination, Readable, RunContext, Source
 from loader.destinations.address import destination_for
 from loader.destinations.audit import Comparison, KeyCheck
 from loader.errors import ConfigError, suggest
+from loader.pipeline import Pipeline, each_result, targets_of
+from loader.planning import audit
+from loader.planning.blueprint import Sink
+from loader.planning.loads import Planner
 from loader.results import PipelineResult, RunResult
 from loader.runtime.run import Run, Target, Watcher
 from loader.runtime.work import Load
-from loader.settings import Settings, TableSettings
-from loader.sources.json_file import JsonSource
+from loader.settings import Settings, TableEntry
 
 log = logging.getLogger("loader")
 
@@ -33,22 +40,64 @@ Purpose = Literal["load", "check", "verify"]
 @dataclass(frozen=True)
 class Entry:
     table: Table
-    settings: TableSettings
-    file: Path | None
+    settings: TableEntry
+    source: Source | None
 
 
 class Registry:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, folder: Path = Path()) -> None:
+        """`folder` holds the files and Python modules that the settings name."""
+        self.settings, self._folder = settings, folder
         self.destination = destination_for(settings.target)
+        if settings.tables and str(folder.absolute()) not in sys.path:
+            sys.path.append(str(folder.absolute()))
+
+    @classmethod
+    def from_config(cls, path: str | os.PathLike[str] | None = None, **overrides: Any) -> "Registry":
+        """`overrides` are config keys, and beat the file as flags do."""
+        file = None if path is None else Path(path)
+        return cls(load_settings(file, **overrides), file.parent if file else Path())
+
+    def tables(self) -> list[str]:
+        """The names of the tables that have a source."""
+        return sorted((str(e.table.name) for e in self.entries(self.offline_catalog()) if e.source), key=str.lower)
+
+    def pipeline(self, name: str) -> Pipeline:
+        catalog = self.offline_catalog()
+        [pipeline] = self.pipelines(self.entries(catalog, [catalog.find(name).name.qualified]), [name])
+        return pipeline
+
+    def run(self, name: str, cancel: CancellationToken | None = None) -> PipelineResult:
+        if set("*?") & set(name):
+            raise ConfigError("run() takes one table's name. For a pattern, use run_all().")
+        results = self.run_all([name], cancel)
+        return next((r for r in results if r.name.lower() == name.lower().removeprefix("dbo.")), results[0])
+
+    def run_all(self, tables: Sequence[str] = (), cancel: CancellationToken | None = None) -> list[PipelineResult]:
+        """One result for each table that has a source. `tables` may hold names or patterns."""
+        run = self.execute(tables, cancel=cancel)
+        run.tables = [table for table in run.tables if table.status != "no file"]
+        return each_result(run, tables or [str(table.name) for table in self.scripts] or [self.destination.name])
+
+    async def run_async(self, name: str, cancel: CancellationToken | None = None) -> PipelineResult:
+        return await awaited(lambda token: self.run(name, token), cancel)
+
+    async def run_all_async(
+        self, tables: Sequence[str] = (), cancel: CancellationToken | None = None
+    ) -> list[PipelineResult]:
+        return await awaited(lambda token: self.run_all(tables, token), cancel)
 
     @cached_property
     def scripts(self) -> Catalog:
         return read_scripts(self.settings.schema) if self.settings.schema else Catalog()
 
+    @cached_property
+    def _assembler(self) -> Assembler:
+        return Assembler(self._folder, self.destination, self.scripts)
+
     def catalog(self) -> Catalog:
         """The tables of the scripts and the target together. The target is only read."""
-        context = RunContext("", Path(tempfile.gettempdir()), read_only=True)
+        context = RunContext("", Path(tempfile.gettempdir()), timeout=self.settings.timeout, read_only=True)
         with closing(self.destination.open(context)) as session:
             return session.catalog(self.scripts)
 
@@ -59,21 +108,59 @@ class Registry:
     def entries(self, catalog: Catalog, patterns: Sequence[str] = ()) -> list[Entry]:
         """The tables that these names or patterns choose. With none, all tables."""
         if not catalog.tables:
-            raise ConfigError(f"{self.destination.name} has no tables. Give --schema a T-SQL script that defines them.")
+            raise ConfigError(
+                f"{self.destination.name} has no tables. Give --schema a T-SQL script that defines them; "
+                "python -m loader infer FILE writes one."
+            )
         own = {catalog.find(name).name: settings for name, settings in self.settings.tables.items()}
         cache = read_cache(self.settings.cache_dir, catalog)
-        named = {settings.file.resolve() for settings in own.values() if settings.file}
         for file in cache.strays if not patterns else ():
-            if file.resolve() not in named:
-                near = suggest(file.name.partition(".json")[0], (str(table.name) for table in catalog))
+            if file.name not in repr([(s.file, s.source, s.transforms) for s in own.values()]):
+                near = suggest(file.name.partition(".")[0], (str(table.name) for table in catalog))
                 log.warning("%s matches no table, and is not loaded.%s", file, near)
         entries = []
-        for table in _choose(catalog, patterns):
+        for table in choose(catalog, patterns, self.settings.with_parents):
             settings = own.get(table.name) or self.settings.for_other_tables()
-            if settings.file and not settings.file.is_file():
-                raise ConfigError(f"There is no file {settings.file}, which the config names for {table.name}.")
-            entries.append(Entry(table, settings, settings.file or cache.files.get(table.name)))
+            path, described = settings.file or cache.files.get(table.name), settings.source
+            if path and (settings.file or not plugins.names_its_input(described)):
+                described = {**described, "file": path.absolute()}
+            try:
+                source = self._assembler.source(described) if plugins.names_its_input(described) else None
+            except ConfigError as error:
+                raise ConfigError(f"{table.name}: {error}") from None
+            entries.append(Entry(table, settings, source))
         return entries
+
+    def _pipeline(self, name: str, settings: TableEntry, source: Any) -> Pipeline:
+        make = self._assembler
+        try:
+            main = Sink(self.destination, name, function(settings.where) if settings.where else None, settings=settings)
+            sinks = [replace(main, schema=self.scripts or None) if self.scripts.matches(name) else main]
+            sinks += [make.sink(described, name, settings) for described in settings.also]
+            before, after = ([make.script(one) for one in scripts] for scripts in (settings.before, settings.after))
+            return Pipeline(
+                name, source, make.steps(settings.transforms, name, settings), sinks, before, after, self.settings
+            )
+        except ConfigError as error:
+            raise ConfigError(f"{name}: {error}") from None
+
+    def pipelines(self, entries: Sequence[Entry], patterns: Sequence[str] = ()) -> list[Pipeline]:
+        if not any(entry.source for entry in entries):
+            raise ConfigError(
+                f"{self.settings.cache_dir} has no file for {', '.join(patterns) or 'any table'}. It should hold "
+                f"files such as {entries[0].table.name.name.lower()}{SUFFIXES[0]}; --cache-dir names another folder."
+            )
+        return [self._pipeline(str(e.table.name), e.settings, e.source) for e in entries if e.source]
+
+    def _targets(self, purpose: Purpose) -> list[Target]:
+        if purpose != "load":
+            catalog = self.catalog() if purpose == "verify" else self.offline_catalog()
+            destination: Destination = Comparison(catalog.loses) if purpose == "verify" else KeyCheck()
+            return [Target(destination, replace(catalog, warnings=[]))]
+        sinks = [
+            sink for name, entry in self.settings.tables.items() for sink in self._pipeline(name, entry, None).sinks
+        ]
+        return targets_of([Sink(self.destination, "", schema=self.scripts), *sinks])
 
     def execute(
         self,
@@ -82,50 +169,30 @@ class Registry:
         watch: Watcher | None = None,
         cancel: CancellationToken | None = None,
     ) -> RunResult:
-        left_alone: list[PipelineResult] = []
+        """What the command line runs."""
+        targets, left_alone = self._targets(purpose), list[PipelineResult]()
 
         def plan(catalogs: Sequence[Catalog], context: RunContext) -> list[Load]:
             entries = self.entries(catalogs[0], patterns)
-            self._require_files(entries, patterns)
             left_alone[:] = [
-                PipelineResult(True, name=str(e.table.name), status="no file") for e in entries if not e.file
+                PipelineResult(True, name=str(e.table.name), status="no file") for e in entries if not e.source
             ]
-            loads = planning.plan(
-                [(e.table, JsonSource(e.file), e.file.name, e.settings) for e in entries if e.file], context
-            )
+            planner = Planner([target.destination for target in targets], catalogs, context)
+            pipelines = self.pipelines(entries, patterns)
+            if purpose != "load":
+                pipelines = [audit.redirected(pipeline, targets[0].destination) for pipeline in pipelines]
+            loads = list(map(planner.load, pipelines))
+            if self.settings.limit is not None:
+                from loader.planning.subset import limited  # which reads the files, and so needs pyarrow
+
+                loads = limited(loads, self.settings.limit, context.scratch, cancel)
             if purpose == "verify":
                 assert isinstance(self.destination, Readable)
-                return [planning.compared(load, self.destination) for load in loads]
-            return [replace(load, success="passed") for load in loads] if purpose == "check" else loads
+                return [audit.compared(load, self.destination) for load in loads]
+            return list(map(audit.checked, loads)) if purpose == "check" else loads
 
-        target, settings = Target(self.destination, self.scripts), self.settings
-        if purpose != "load":
-            catalog = self.catalog() if purpose == "verify" else self.offline_catalog()
-            destination: Destination = Comparison(catalog.loses) if purpose == "verify" else KeyCheck()
-            target, settings = (
-                Target(destination, replace(catalog, warnings=[])),
-                replace(settings, skip_unchanged=False),
-            )
-        result = Run([target], plan, settings, watch, cancel).execute()
+        scripts = (self.settings.before, self.settings.after) if purpose == "load" else ([], [])
+        before, after = ([self._assembler.script(one) for one in described] for described in scripts)
+        result = Run(targets, plan, self.settings, watch, cancel, before, after).execute()
         result.tables = sorted(result.tables + left_alone, key=lambda table: table.name.lower())
         return result
-
-    def _require_files(self, entries: Sequence[Entry], patterns: Sequence[str]) -> None:
-        if not any(entry.file for entry in entries):
-            raise ConfigError(
-                f"{self.settings.cache_dir} has no file for {', '.join(patterns) or 'any table'}. It should hold "
-                f"files such as {entries[0].table.name.name.lower()}.json.zstd; --cache-dir names another folder."
-            )
-
-
-def _choose(catalog: Catalog, patterns: Sequence[str]) -> list[Table]:
-    chosen = {} if patterns else dict(catalog.tables)
-    for pattern in patterns:
-        glob = pattern.lower().replace("[", "[[]")  # in T-SQL, brackets are no wildcard
-        found = [
-            table
-            for table in (catalog if set("*?") & set(pattern) else ())
-            if fnmatchcase(table.name.name.lower(), glob) or fnmatchcase(table.name.qualified.lower(), glob)
-        ]
-        chosen.update((table.name, table) for table in found or [catalog.find(pattern)])
-    return list(chosen.values())

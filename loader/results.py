@@ -18,6 +18,15 @@ class StepResult:
 
 
 @dataclass(frozen=True)
+class DestinationResult:
+    rows_processed: int
+    batch_count: int
+    elapsed: float
+    name: str = ""
+    counts: dict[str, int] = field(default_factory=dict)  # inserted, updated and so on
+
+
+@dataclass(frozen=True)
 class PipelineResult:
     """The outcome for one table. `total_rows` counts published rows, so it is 0 after a failure."""
 
@@ -29,6 +38,8 @@ class PipelineResult:
     name: str = ""
     status: Status = "loaded"
     write_method: str | None = None
+    destinations: list[DestinationResult] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     refused: int = 0
     reject_file: Path | None = None
     ignored_keys: list[str] = field(default_factory=list)
@@ -53,6 +64,9 @@ class RunResult:
     memory_limit: int = 0
     error: LoaderError | None = None  # a failure that belongs to no one table
     stages: dict[str, StageTime] = field(default_factory=dict)
+    before: list[StepResult] = field(default_factory=list)  # the scripts around the whole run
+    after: list[StepResult] = field(default_factory=list)
+    scripts_failed: bool = False
 
     @property
     def bottleneck(self) -> str | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -18,6 +18,9 @@ class RunSettings:
     create_database: bool = False
     memory_limit: str | int | None = None
     max_record_size: str | int | None = None
+    chunk_size: str | int | None = None
+    queue_size: str | int | None = None
+    batch_size: str | int | None = None
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 60
     retries: Annotated[int, Meta(ge=0)] = 2
     skip_unchanged: bool = False
@@ -33,20 +36,51 @@ class SharedSettings:
     fire_triggers: bool = False
     max_rejects: str | int = 0
     reject_dir: Path = Path("rejects")
+    mode: Literal["replace", "append", "merge"] = "replace"
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableSettings(SharedSettings):
-    file: Path | None = None
     columns: dict[str, ColumnRules] = field(default_factory=dict)
+    natural_key: list[str] = field(default_factory=list)
+    on_duplicate: Literal["fail", "keep_last"] = "fail"
+    delete_missing: bool = False
+    update_if_newer: str | None = None
+    references: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def deciding(self) -> str:
+        """Those that differ from their defaults and could change a table's rows."""
+        usual, keys = TableSettings(), [key.name for key in fields(TableSettings) if key.name != "reject_dir"]
+        return repr({key: getattr(self, key) for key in keys if getattr(self, key) != getattr(usual, key)})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(RunSettings, SharedSettings):
+class Scripts:
+    """Each is SQL text, or a table with a `type`."""
+
+    before: list[str | dict[str, Any]] = field(default_factory=list)
+    after: list[str | dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableEntry(TableSettings, Scripts):
+    """One [tables.NAME]."""
+
+    file: Path | None = None
+    source: dict[str, Any] = field(default_factory=dict, repr=False)
+    transforms: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    also: list[dict[str, Any]] = field(default_factory=list, repr=False)  # more destinations
+    where: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(RunSettings, SharedSettings, Scripts):
+    with_parents: bool = False
+    limit: Annotated[int, Meta(ge=0)] | None = None
     cache_dir: Path = Path()
     schema: Path | None = None
     target: str = field(default="duckdb:///dev.duckdb", repr=False)
-    tables: dict[str, TableSettings] = field(default_factory=dict)
+    tables: dict[str, TableEntry] = field(default_factory=dict)
 
-    def for_other_tables(self) -> TableSettings:
-        return TableSettings(**{key.name: getattr(self, key.name) for key in fields(SharedSettings)})
+    def for_other_tables(self) -> TableEntry:
+        return TableEntry(**{key.name: getattr(self, key.name) for key in fields(SharedSettings)})

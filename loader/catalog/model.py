@@ -153,6 +153,7 @@ def find_column(columns: Iterable[Column], name: str, owner: str) -> Column:
 class Catalog:
     tables: dict[TableName, Table] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    code_page: int | None = None  # of the varchar columns in a table that the target is yet to create
     loses: frozenset[str] = frozenset({"seventh digit", "offset"})  # what the target does not hold of a value
 
     def add(self, table: Table) -> None:
@@ -161,12 +162,16 @@ class Catalog:
     def __iter__(self) -> Iterator[Table]:
         return iter(self.tables.values())
 
-    def find(self, name: str) -> Table:
-        """The table that a user means by `Name` or `schema.Name`."""
+    def matches(self, name: str) -> list[Table]:
+        """The tables that a user could mean by `Name` or `schema.Name`."""
         for spell in (lambda t: t.name.qualified, lambda t: str(t.name), lambda t: t.name.name):
-            found = [table for table in self if spell(table).lower() == name.lower()]
-            if len(found) > 1:
-                raise ConfigError(f"{name} could be {' or '.join(t.name.qualified for t in found)}.")
-            if found:
-                return found[0]
+            if found := [table for table in self if spell(table).lower() == name.lower()]:
+                return found
+        return []
+
+    def find(self, name: str) -> Table:
+        if len(found := self.matches(name)) > 1:
+            raise ConfigError(f"{name} could be {' or '.join(table.name.qualified for table in found)}.")
+        if found:
+            return found[0]
         raise ConfigError(f"There is no table {name}.{suggest(name, (str(t.name) for t in self))}")

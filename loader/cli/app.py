@@ -6,7 +6,7 @@ import sys
 import click
 
 from loader import __version__
-from loader.cli import listing, load, sample
+from loader.cli import listing, load, plan, plugins, preview, sample
 from loader.cli.console import log_to
 from loader.errors import ConfigError, LoaderError, explain
 from loader.reporting.text import safe
@@ -47,7 +47,16 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[load.load, load.check, load.verify, listing.list_tables, sample.sample],
+    commands=[
+        load.load,
+        load.check,
+        load.verify,
+        listing.list_tables,
+        plan.plan,
+        preview.preview,
+        plugins.plugins,
+        sample.sample,
+    ],
     epilog=EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

@@ -17,6 +17,4 @@ class _Handler(logging.Handler):
 
 
 def log_to(write: Callable[[str], None]) -> None:
-    logger = logging.getLogger("loader")
-    logger.handlers = [_Handler(write)]
-    logger.setLevel(logging.INFO)
+    logging.basicConfig(level=logging.INFO, handlers=[_Handler(write)], force=True)

@@ -1,6 +1,8 @@
 """`list`."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -18,6 +20,15 @@ def list_tables(**options: Any) -> None:
     rows: list[Sequence[object]] = [("Table", "Columns", "Size", "File")]
     entries = registry.entries(registry.offline_catalog(), options["patterns"])
     for entry in sorted(entries, key=lambda entry: entry.table.name.key):
-        size = show_size(entry.file.stat().st_size) if entry.file else ""
-        rows.append((entry.table.name, len(entry.table.columns), size, entry.file or "no file"))
+        path = getattr(entry.source, "path", None)
+        size = show_size(path.stat().st_size) if path else ""
+        shown = os.path.relpath(path) if path and path.is_relative_to(Path.cwd()) else path
+        rows.append(
+            (
+                entry.table.name,
+                len(entry.table.columns),
+                size,
+                shown or (entry.source.name if entry.source else "no file"),
+            )
+        )
     click.echo(grid(rows, right=(1, 2)))

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from loader.config import load_settings
 from loader.registry import Registry
 
 PATH = click.Path(path_type=Path)
+_MODES = click.Choice(["replace", "append", "merge"], case_sensitive=False)
 _COUNT = click.IntRange(min=1)
 
 
@@ -30,6 +30,9 @@ _OPTIONS = [
     click.option("--max-record-size", metavar="SIZE", help="Default: 64M, or less if memory is short."),
     click.option("--max-rejects", metavar="N", help="Refused rows allowed a table, such as 10 or 1%. Default: 0."),
     click.option("--timeout", type=float, metavar="SECONDS", help="For a lock, or a silent server. Default: 60."),
+    click.option("--mode", type=_MODES, help="What becomes of a table's old rows. Default: replace."),
+    click.option("--limit", type=click.IntRange(min=0), metavar="N", help="Load each table's first N rows only."),
+    _flag("--with-parents", help="Also choose the tables that the chosen ones refer to."),
     _flag("--skip-unchanged", help="Load only tables whose file, definition or settings have changed."),
     _flag("--create-database", help="Create the target database if the server lacks it."),
     click.option("--report", type=PATH, metavar="FILE", help="Write the results there as JSON."),
@@ -45,4 +48,4 @@ def common(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def registry_from(options: dict[str, Any]) -> Registry:
     flags = {name: value for name, value in options.items() if name not in _NOT_SETTINGS}
-    return Registry(load_settings(options["config"], **flags))
+    return Registry.from_config(options["config"], **flags)

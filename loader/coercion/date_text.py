@@ -44,7 +44,11 @@ def _offset(zone: str | None) -> int:
 
 
 def _time_ticks(value: time | datetime) -> int:
-    return ((value.hour * 60 + value.minute) * 60 + value.second) * SECOND + value.microsecond * 10
+    return (
+        ((value.hour * 60 + value.minute) * 60 + value.second) * SECOND
+        + value.microsecond * 10
+        + getattr(value, "seventh", 0)
+    )
 
 
 def _from_python(value: date) -> Moment:

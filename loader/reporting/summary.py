@@ -21,6 +21,8 @@ def _notes(table: PipelineResult) -> Iterator[str]:
         yield f"{counted(table.refused, 'refused row')} in {table.reject_file}"
     elif table.refused and table.success:
         yield counted(table.refused, "refused row")
+    for counts in (destination.counts for destination in table.destinations if destination.counts):
+        yield ", ".join(f"{count:,} {what}" for what, count in counts.items())
     if table.ignored_keys:
         yield f"ignored keys that match no column: {_some(table.ignored_keys)}"
     if table.absent_columns:

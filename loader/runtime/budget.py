@@ -15,6 +15,7 @@ _BYTES_A_PROCESS = 2**18
 # Measured on Linux, at work on ordinary chunks.
 _COMMON = 58 * MB  # the coordinator, and the libraries that all processes share
 _READER, _PARSER, _SESSION, _WRITER, _EMBEDDED = 14 * MB, 30 * MB, 24 * MB, 22 * MB, 90 * MB
+_SORTER, _TRANSFORMS, _CHUNK_COPIES = 50 * MB, 8 * MB, 4
 # The copies of one large record that exist at once, as bytes, objects, columns and encoded rows.
 _RECORD_COPIES = 14
 _ENGINE_OVERRUN = 1.25  # DuckDB's own limit leaves out some of what it allocates
@@ -32,6 +33,12 @@ class Needs:
     sizes: Sequence[int] = ()  # of each load
     reader_bytes: int = 0  # the most that any source asks for
     record_bytes: int | None = None
+    chunk_bytes: int | None = None
+    queue_bytes: int | None = None
+    batch_bytes: int | None = None
+    sorts: bool = False  # whether a reader runs a blocking transform
+    holds: int = 0  # the most tables that one job keeps in each parser
+    computes: bool = False  # whether parsers run transforms
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Budget:
     writers: tuple[int, ...]  # for each target
     limits: ReadLimits = ReadLimits()
     allowance: Allowance = Allowance()
+    held_bytes: int = 0  # for each table that a parser keeps
 
     @property
     def lone_bytes(self) -> int:
@@ -49,8 +57,11 @@ class Budget:
 
     def cost(self, needs: Needs) -> int:
         buffers = self.allowance.queue_bytes + self.allowance.batch_bytes
-        reader = _READER + max(self.limits.window_bytes, needs.reader_bytes)
-        total = _COMMON + self.readers * (reader + _RECORD_COPIES * self.limits.record_bytes) + self.parsers * _PARSER
+        engine = _SORTER + int(self.limits.engine_bytes * _ENGINE_OVERRUN) if needs.sorts else 0
+        reader = _READER + max(self.limits.window_bytes, needs.reader_bytes, engine)
+        parser = _PARSER + needs.computes * _TRANSFORMS + needs.holds * self.held_bytes * self.readers
+        parser += max(0, self.limits.chunk_bytes - MB) * _CHUNK_COPIES
+        total = _COMMON + self.readers * (reader + _RECORD_COPIES * self.limits.record_bytes) + self.parsers * parser
         for count, embedded in zip(self.writers, needs.embedded, strict=True):
             if embedded:
                 total += _EMBEDDED + buffers + int(self.allowance.engine_bytes * _ENGINE_OVERRUN)
@@ -67,8 +78,8 @@ def most(cores: int, workers: int | None, writers: int | None, embedded: Sequenc
     return Budget(1 + (parsers + 1) // 6, parsers, counts, allowance=Allowance(threads=cores))
 
 
-def useful(bounds: Budget, sizes: Sequence[int]) -> Budget:
-    count = 1 + sum(sizes) // _BYTES_A_PROCESS
+def useful(bounds: Budget, sizes: Sequence[int], chunk_bytes: int | None = None) -> Budget:
+    count = 1 + sum(sizes) * MB // min(MB, chunk_bytes or MB) // _BYTES_A_PROCESS
     return replace(
         bounds,
         readers=min(bounds.readers, count, max(1, len(sizes))),
@@ -95,14 +106,20 @@ def _grown(budget: Budget, needs: Needs, step: int) -> Budget:
     window = _USUAL_WINDOW if step < 512 else 128 * MB
     return replace(
         budget,
-        limits=ReadLimits(MB, record, window),
-        allowance=replace(budget.allowance, queue_bytes=buffer, batch_bytes=buffer, engine_bytes=engine),
+        limits=ReadLimits(needs.chunk_bytes or MB, record, window, engine),
+        allowance=replace(
+            budget.allowance,
+            queue_bytes=needs.queue_bytes or buffer,
+            batch_bytes=needs.batch_bytes or buffer,
+            engine_bytes=engine,
+        ),
+        held_bytes=_LEAST_BUFFER + step * 2 * MB,
     )
 
 
 def fit(bounds: Budget, needs: Needs, limit: int) -> Budget:
     """Keeps as many processes as the limit allows, and then gives them what is left."""
-    choices = [_grown(budget, needs, 0) for budget in _ever_fewer(useful(bounds, needs.sizes))]
+    choices = [_grown(budget, needs, 0) for budget in _ever_fewer(useful(bounds, needs.sizes, needs.chunk_bytes))]
     chosen = next((budget for budget in choices if budget.cost(needs) <= limit), None)
     if chosen is None:
         cause = f", of which one source needs {needs.reader_bytes // MB}M" if needs.reader_bytes > _USUAL_WINDOW else ""

@@ -80,13 +80,14 @@ class Outlet:
         """Only the first few peers are ever started."""
         self._free.extend(self._links[len(self._busy) + len(self._free) : peers])
 
-    def send(self, topic: object, introduction: object, header: object, payload: Bytes) -> int:
+    def send(self, topic: object, introduction: object, header: object, payload: Bytes, to_first: bool = False) -> int:
         """Returns the peer's number. A peer is sent a topic's introduction only once."""
         start = time.perf_counter()
-        while not self._free:
+        while not self._free or (to_first and self._links[0] in self._busy):
             self._collect()
         self.waited += time.perf_counter() - start
-        link = self._free.popleft()
+        link = self._links[0] if to_first else self._free[0]
+        self._free.remove(link)
         self._busy.add(link)
         peer = self._links.index(link)
         head = pickle.dumps((topic, None if (peer, topic) in self._known else introduction, header))

@@ -7,8 +7,8 @@ from typing import Any
 
 import cloudpickle
 
-from loader.contracts import Destination, RunContext, Staged
-from loader.errors import ConnectionLost, GroupError, LoaderError, TargetError, TransientError, explain
+from loader.contracts import Destination, Receiving, RunContext, Staged
+from loader.errors import ConfigError, ConnectionLost, GroupError, LoaderError, TargetError, TransientError
 from loader.runtime.budget import Budget
 from loader.runtime.course import Course
 from loader.runtime.crew import Crew, Member
@@ -87,16 +87,27 @@ class Coordinator:
         job, budget = course.load.jobs[len(course.ledgers)], self._budget
         try:
             source = cloudpickle.dumps(job.source)
-            work = cloudpickle.dumps((replace(job, source=None), self._destinations, budget.writers))  # type: ignore[arg-type]
+            work = cloudpickle.dumps((replace(job, source=None), self._destinations, budget))  # type: ignore[arg-type]
         except Exception as error:
-            self._fail(course, explain(error))
+            advice = "Open such things inside the function, since it runs in other processes"
+            self._fail(course, ConfigError(f"a source or function cannot be sent to the workers: {error}. {advice}"))
             return
         self._jobs_begun += 1
         course.phase, course.started = "loading", course.started or time.monotonic()
         course.ledgers.append(Ledger(job, course.rejects))
         reader = self._free.pop(0)
         self._running[self._jobs_begun] = _Running(course, course.ledgers[-1], reader)
-        reader.send(Read(self._jobs_begun, source, work, budget.limits, budget.parsers, budget.lone_bytes))
+        reader.send(
+            Read(
+                self._jobs_begun,
+                source,
+                work,
+                budget.limits,
+                budget.parsers,
+                budget.lone_bytes,
+                job.resumes is not None,
+            )
+        )
 
     def _hear(self, member: Member, message: Any) -> None:
         job = message.output[0] if isinstance(message, Flushed | WriteFailed) else message.job
@@ -112,7 +123,7 @@ class Coordinator:
             running.ledger.fail(message.error)
         elif running.unflushed:
             running.unflushed -= 1
-            running.ledger.seconds["writer"] += message.seconds
+            running.ledger.write_seconds[message.output[1]] += message.seconds
         if running.ledger.error:
             self._fail(running.course, running.ledger.error)
         if running.ledger.parsed and running.unflushed is None:
@@ -141,12 +152,15 @@ class Coordinator:
     def _publish_next(self, group: _Group) -> None:
         def published(reply: Reply) -> None:
             for course in group.courses:
+                course.published(target, reply.error.outcomes if reply.error else reply.value, not reply.error)
                 course.publish_seconds += reply.seconds / len(group.courses)
             if error := reply.error:
                 blamed = (c for c in group.courses for o in c.load.outputs if o.stage.table.name.key == error.table)
                 self._fail(next(blamed, group.courses[0]), error)
             else:
-                del group.unpublished[target]
+                for staged in group.unpublished.pop(target):
+                    if isinstance(destination := self._destinations[target], Receiving):
+                        destination.receive(staged, reply.value[staged.table.name].rows)
                 self._publish_next(group)
 
         if group.unpublished:

@@ -1,18 +1,24 @@
 """One load's way from waiting to its result."""
 
+import logging
 import time
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from loader.contracts import Staged
+from loader.catalog import TableName
+from loader.contracts import Outcome, Staged
 from loader.errors import Cancelled, LoaderError
-from loader.results import PipelineResult, StageTime, StepResult
+from loader.results import DestinationResult, PipelineResult, StageTime, StepResult
 from loader.runtime.budget import Budget
 from loader.runtime.ledger import Ledger
 from loader.runtime.rejects import Rejects
 from loader.runtime.resume import joined
 from loader.runtime.work import Load
+
+log = logging.getLogger("loader")
 
 
 @dataclass(eq=False)
@@ -24,6 +30,7 @@ class Course:
     started: float | None = None
     ended: float | None = None
     publish_seconds: float = 0
+    outcomes: dict[TableName, Outcome] = field(default_factory=dict)  # by stage
     unchanged: bool = False
     worth_retrying: bool = False
 
@@ -53,34 +60,77 @@ class Course:
         self.phase, self.ended = "done", time.monotonic()
         self.rejects.close(loaded=self.error is None and not self.unchanged)
 
+    def published(self, target: int, outcomes: Mapping[TableName, Outcome] | None, committed: bool) -> None:
+        for ledger in self.ledgers:
+            for output in ledger.job.outputs:
+                if output.target == target and (outcome := (outcomes or {}).get(output.stage.table.name)):
+                    self.outcomes[output.stage.name] = outcome
+                    for warning in outcome.warnings:
+                        log.warning("%s: %s", self.load.name, warning)
+                    for refusal in outcome.refusals if committed else ():
+                        with suppress(OSError):  # too late to fail the table; closing the file will warn
+                            self.rejects.add(ledger.job.origin, refusal.index + 1, refusal)
+
+    def _destinations(self) -> list[DestinationResult]:
+        results = []
+        names = iter(self.load.destinations)
+        for ledger in self.ledgers:
+            for number, output in enumerate(ledger.job.outputs):
+                outcome = self.outcomes.get(output.stage.name, Outcome())
+                rows = 0 if self.error else ledger.rows[number] - len(outcome.refusals)
+                batches = sum(count for (owner, _), count in ledger.batches.items() if owner == number)
+                seconds = ledger.write_seconds[number] + self.publish_seconds / len(self.load.outputs)
+                results.append(DestinationResult(rows, batches, seconds, next(names, ""), dict(outcome.counts)))
+        return results
+
+    def _steps(self, destinations: Sequence[DestinationResult]) -> list[StepResult]:
+        steps = [step for outcome in self.outcomes.values() for step in outcome.before]
+        rows: Counter[int] = Counter()
+        seconds: defaultdict[int, float] = defaultdict(float)
+        for ledger in self.ledgers:
+            job, spent = ledger.job, ledger.seconds["reader"]
+            for number in {link.number for link in job.links} | {job.resumes} - {None}:
+                assert number is not None
+                rows[number] = ledger.step_rows[number]
+                seconds[number] += ledger.step_nanoseconds[number] / 1e9
+            if job.resumes is None:
+                steps.append(StepResult(job.source.name, "source", ledger.total.records, spent))
+            else:
+                seconds[job.resumes] += spent
+        steps += [StepResult(self.load.transforms[n], "transform", rows[n], seconds[n]) for n in sorted(rows)]
+        steps += [StepResult(d.name, "destination", d.rows_processed, d.elapsed) for d in destinations]
+        return steps + [step for outcome in self.outcomes.values() for step in outcome.after]
+
     def result(self) -> PipelineResult:
         if self.unchanged:
             return PipelineResult(True, name=self.load.name, status="unchanged")
-        loaded = self.error is None
-        changes: dict[str, dict[str, int]] = {}
-        steps, ignored, absent = [], [], []
+        loaded, destinations = self.error is None, self._destinations()
+        changes: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        for (kind, column), count in sum((ledger.total.changes for ledger in self.ledgers), Counter()).items():
+            changes[kind][column] = count
+        ignored, absent = list(self.load.unused), list(self.load.unfilled)
         for ledger in self.ledgers:
-            total = ledger.total
-            steps.append(StepResult(ledger.job.source.name, "source", total.records, ledger.seconds["reader"]))
-            for (kind, column), count in total.changes.items():
-                changes.setdefault(kind, {})[column] = count
-            ignored += sorted(total.ignored)
-            if loaded and total.records:
-                absent += [column.name for column in ledger.job.columns if column.name not in total.matched]
+            ignored += sorted(ledger.total.ignored)
+            if loaded and ledger.total.records and ledger.job.resumes is None:
+                absent += [column.name for column in ledger.job.columns if column.name not in ledger.total.matched]
+        outputs = [output for ledger in self.ledgers for output in ledger.job.outputs]
+        kept = [d for d, output in zip(destinations, outputs, strict=True) if output.failures_of is None]
         return PipelineResult(
             success=loaded,
-            total_rows=self.ledgers[-1].rows[0] if loaded else 0,
+            total_rows=sum(d.rows_processed for d in kept[: 1 if self.load.success == "passed" else None]),
             elapsed=(self.ended or time.monotonic()) - self.started if self.started else 0,
-            steps=steps,
+            steps=self._steps(destinations),
             error=self.error,
             name=self.load.name,
             status=self.load.success if loaded else "cancelled" if isinstance(self.error, Cancelled) else "failed",
+            write_method=next((output.stage.method for output in outputs), None),
+            destinations=destinations,
+            warnings=[warning for outcome in self.outcomes.values() for warning in outcome.warnings],
             refused=self.rejects.count,
             reject_file=self.rejects.kept,
-            write_method=next((o.stage.method for ledger in self.ledgers for o in ledger.job.outputs), None),
-            ignored_keys=ignored,
-            absent_columns=absent,
-            changes=changes,
+            ignored_keys=list(dict.fromkeys(ignored)),
+            absent_columns=list(dict.fromkeys(absent)),
+            changes=dict(changes),
         )
 
 
@@ -94,7 +144,7 @@ def stage_times(courses: Sequence[Course], budget: Budget) -> dict[str, StageTim
     work = {
         "reading": (budget.readers, sum(ledger.seconds["reader"] for ledger in ledgers)),
         "parsing": (budget.parsers, sum(ledger.seconds["parser"] for ledger in ledgers)),
-        "writing": (sum(budget.writers), sum(ledger.seconds["writer"] for ledger in ledgers)),
+        "writing": (sum(budget.writers), sum(sum(ledger.write_seconds.values()) for ledger in ledgers)),
         "publishing": (len(budget.writers), sum(course.publish_seconds for course in courses)),
     }
     return {name: StageTime(count, busy, max(0, count * span - busy)) for name, (count, busy) in work.items()}

@@ -1,5 +1,6 @@
 """Starts, hears from and ends the worker processes."""
 
+import logging
 import multiprocessing
 import signal
 import socket
@@ -16,6 +17,7 @@ from typing import Any
 from loader.errors import WorkerError
 from loader.runtime import worker
 from loader.runtime.channels import Control, PeerGone
+from loader.runtime.messages import Logged
 
 _SPAWN = multiprocessing.get_context("spawn")
 _STARTING = threading.Lock()
@@ -95,7 +97,8 @@ class Crew:
     def _start(self, role: str, target: int, number: int, *arguments: Any) -> Member:
         if (role, target, number) not in self._members:
             near, far = self._pipe()
-            process = _SPAWN.Process(target=worker.main, args=(role, far, *arguments), name=f"loader {role}")
+            level = logging.getLogger("loader").getEffectiveLevel()
+            process = _SPAWN.Process(target=worker.main, args=(role, level, far, *arguments), name=f"loader {role}")
             with _STARTING, _script_hidden(), _signals_blocked():
                 process.start()
             _close([far, *arguments])  # or a worker's death would not close its ends
@@ -121,7 +124,10 @@ class Crew:
                     message = member.control.receive()
                 except PeerGone:
                     raise self._died(member) from None
-                yield member, message
+                if isinstance(message, Logged):
+                    logging.getLogger(message.name).log(message.level, "%s", message.text)
+                else:
+                    yield member, message
             elif member.process.sentinel in ready and not member.control.pipe.poll():
                 raise self._died(member)
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from loader.contracts import Malformed, Refusal, Staged, Tally
-from loader.errors import DataError, LoaderError, explain
+from loader.errors import DataError, LoaderError, WorkerError, explain
 from loader.runtime.messages import Parsed, ReadEnded
 from loader.runtime.rejects import Rejects
 from loader.runtime.work import Job
@@ -20,6 +20,11 @@ class Ledger:
         self.batches: Counter[tuple[int, int]] = Counter()
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.error: LoaderError | None = None
+        self.passed = 0
+        self.step_rows: Counter[int] = Counter()
+        self.step_nanoseconds: Counter[int] = Counter()
+        self.write_seconds: defaultdict[int, float] = defaultdict(float)  # by output
+        self._starts: list[int] = []
         self._nulls: Counter[tuple[int, str]] = Counter()
         self._early: dict[int, Parsed] = {}
         self._entered = 0
@@ -36,6 +41,8 @@ class Ledger:
     def fail(self, error: LoaderError | Malformed) -> None:
         if isinstance(error, Malformed):
             error = DataError(f"{self._place(error.index)}: {error.reason}")
+        elif self.job.secrets and isinstance(error, WorkerError):  # an exception's text may quote a value
+            error = WorkerError(f"{self.job.origin}: {str(error).partition(':')[0]}")
         else:
             error = type(error)(f"{self.job.origin}: {error}")
         self.error = self.error or error
@@ -62,7 +69,11 @@ class Ledger:
             self._refuse(refusal)
         if parsed.error:
             self.fail(parsed.error)
+        self._starts.append(total.records)
         total.add(tally)
+        self.passed += parsed.passed
+        self.step_rows += parsed.step_rows
+        self.step_nanoseconds += parsed.step_nanoseconds
         self.progress = parsed.progress
         self.rows += parsed.rows
         self.batches += parsed.batches
@@ -109,6 +120,8 @@ class Ledger:
                     self.job.origin,
                     frozenset(column for owner, column in self._nulls if owner == number),
                     output.options,
+                    spare_rejects=self._rejects.spare(self.total.records),
+                    chunk_starts=tuple(self._starts) if output.options.references else (),
                 ),
             )
             for number, output in enumerate(self.job.outputs)

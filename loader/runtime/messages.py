@@ -20,6 +20,7 @@ class Read:
     limits: ReadLimits
     parsers: int
     lone_bytes: int  # a larger chunk is parsed with no other beside it
+    ordered: bool
 
 
 @dataclass
@@ -54,6 +55,9 @@ class Parsed:
     rows: Counter[int] = field(default_factory=Counter)  # by output
     batches: Counter[tuple[int, int]] = field(default_factory=Counter)  # by output and writer
     nulls: Counter[tuple[int, str]] = field(default_factory=Counter)  # by output and optional column
+    passed: int = 0  # rows that came out of the last transform
+    step_rows: Counter[int] = field(default_factory=Counter)  # by the transform's number
+    step_nanoseconds: Counter[int] = field(default_factory=Counter)
     seconds: float = 0
     error: LoaderError | Malformed | None = None
 
@@ -91,3 +95,10 @@ class Reply:
     value: Any = None
     error: LoaderError | None = None
     seconds: float = 0
+
+
+@dataclass
+class Logged:
+    name: str
+    level: int
+    text: str

@@ -5,6 +5,7 @@ import pickle
 import socket
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -12,8 +13,11 @@ import pyarrow as pa
 
 from loader.contracts import CHUNK_SHIFT, Bytes, Decoder, Destination, Format, Malformed
 from loader.errors import explain
+from loader.runtime.budget import Budget
+from loader.runtime.chain import Chain
 from loader.runtime.channels import Control, Outlet, receive, release
 from loader.runtime.messages import Parsed
+from loader.runtime.scrubbing import scrub
 from loader.runtime.work import Job
 
 
@@ -21,36 +25,40 @@ class _Task:
     """One job, as far as this process is concerned."""
 
     def __init__(self, work: bytes, outlets: Sequence[Outlet]) -> None:
-        self._job: Job
         destinations: Sequence[Destination]
-        self._job, destinations, writers = pickle.loads(work)
+        budget: Budget
+        job, destinations, budget = pickle.loads(work)
+        links = tuple(replace(link, context=replace(link.context, memory=budget.held_bytes)) for link in job.links)
+        self._job: Job = replace(job, links=links)
         self._outlets = outlets
-        for outlet, count in zip(outlets, writers, strict=True):
+        for outlet, count in zip(outlets, budget.writers, strict=True):
             outlet.use(count)
         self._encoders = [destinations[output.target].encoder(output.stage) for output in self._job.outputs]
+        self._chain = Chain(self._job, self._send)
         self._decoder: tuple[Format, Decoder] | None = None
 
     def parse(self, form: Format, data: Bytes, parsed: Parsed) -> None:
         if not self._decoder or self._decoder[0] != form:
             self._decoder = form, form.decoder(self._job.columns)
-        decoder, refusals = self._decoder[1], parsed.tally.refusals
+        job, decoder, refusals = self._job, self._decoder[1], parsed.tally.refusals
         try:
             for batch in decoder.decode(data, parsed.chunk << CHUNK_SHIFT, parsed.tally):
-                for number in range(len(self._job.outputs) if len(batch) else 0):
-                    self._send(number, batch, parsed)
+                self._chain.push(batch, parsed)
+            if refusals and job.tolerant:
+                originals = decoder.originals(data, [refusal.index for refusal in refusals])
+                for refusal, original in zip(refusals, originals, strict=True):
+                    refusal.original = original
         finally:
             refusals.sort(key=lambda refusal: refusal.index)
-            if not self._job.tolerant:
+            if not job.tolerant:
                 del refusals[1:]
-        if refusals and self._job.tolerant:
-            originals = decoder.originals(data, [refusal.index for refusal in refusals])
-            for refusal, original in zip(refusals, originals, strict=True):
-                refusal.original = original
+            for refusal in refusals if job.secrets else ():
+                scrub(refusal, job.secrets)
 
     def _send(self, number: int, batch: pa.RecordBatch, parsed: Parsed) -> None:
         output = self._job.outputs[number]
         for column in output.stage.table.writable:
-            if column.optional:
+            if column.optional and column.name in batch.schema.names:
                 parsed.nulls[number, column.name] += batch.column(column.name).null_count
         payload = memoryview(self._encoders[number](batch))
         writer = self._outlets[output.target].send((parsed.job, number), output.stage, len(batch), payload)
@@ -73,7 +81,8 @@ def run(control: Control, readers: Sequence[socket.socket], writers: Sequence[Se
             parsed = Parsed(job, chunk, progress)
             if work:
                 works[link] = work
-                tasks.pop(link, None)
+                if tasks.pop(link, None):
+                    gc.collect()  # it may hold a lookup's table
             try:
                 if link not in tasks:
                     tasks[link] = _Task(works[link], outlets)

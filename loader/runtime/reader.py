@@ -43,7 +43,8 @@ class _Reader:
             follows_lone, alone = alone, len(chunk.data) > order.lone_bytes
             if self._held or alone or follows_lone:
                 outlet.drain()
-            outlet.send(order.job, order.work, (ended.chunks, chunk.progress, chunk.format), chunk.data)
+            header = ended.chunks, chunk.progress, chunk.format
+            outlet.send(order.job, order.work, header, chunk.data, to_first=order.ordered)
             ended.chunks += 1
             if self._control.pipe.poll() and self.next_order() == Abandon(order.job):
                 return

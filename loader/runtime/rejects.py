@@ -61,6 +61,9 @@ class Rejects:
                 f"more rows were refused than max_rejects allows, {load.most_rejects:,}. First: {self._first}"
             )
 
+    def spare(self, records: int) -> int:
+        return max(0, (self._load.most_rejects or int(self._load.most_rejects_percent * records / 100)) - self.count)
+
     def excess(self, records: int) -> DataError | None:
         """Asked before publishing, so a reject file that cannot be written fails its table."""
         try:

@@ -1,6 +1,7 @@
 """A whole run: open the targets, plan against their catalogs, load, try again where that may help, and clean up."""
 
 import logging
+import math
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,20 +10,20 @@ from dataclasses import dataclass, replace
 
 from loader.cancellation import CancellationToken
 from loader.catalog import Catalog
-from loader.contracts import Demanding, Destination, RunContext
-from loader.errors import Cancelled, ConfigError, ConnectionLost, LoaderError, TransientError, explain
-from loader.results import RunResult
-from loader.runtime import budget, machine, resume
+from loader.contracts import Destination, RunContext, Script
+from loader.errors import Cancelled, ConfigError, ConnectionLost, LoaderError, TargetError, TransientError, explain
+from loader.results import RunResult, StepResult
+from loader.runtime import budget, resume, sizing
 from loader.runtime.coordinator import Coordinator
 from loader.runtime.course import Course, stage_times
 from loader.runtime.crew import Crew
-from loader.runtime.gauge import OWN_SHARE, Gauge
+from loader.runtime.gauge import Gauge
 from loader.runtime.messages import Hold
 from loader.runtime.scratch import scratch_folder
 from loader.runtime.sessions import Sessions
+from loader.runtime.sizing import memory_limit
 from loader.runtime.work import Load
 from loader.settings import RunSettings
-from loader.units import parse_size, show_size
 
 log = logging.getLogger("loader")
 
@@ -39,12 +40,6 @@ class Target:
     scripts: Catalog
 
 
-def memory_limit(settings: RunSettings) -> int:
-    if settings.memory_limit is not None:
-        return parse_size(settings.memory_limit)
-    return int(machine.free_memory() * 0.9) + OWN_SHARE
-
-
 class Run:
     def __init__(
         self,
@@ -53,16 +48,16 @@ class Run:
         settings: RunSettings,
         watch: Watcher | None = None,
         cancel: CancellationToken | None = None,
+        before: Sequence[Script] = (),
+        after: Sequence[Script] = (),
     ) -> None:
         self._targets, self._plan, self._settings, self._watch = targets, plan, settings, watch
         self._cancel = cancel or CancellationToken()
         self._destinations = [target.destination for target in targets]
-        record = settings.max_record_size
-        self._needs = budget.Needs(
-            [d.embedded for d in self._destinations], record_bytes=parse_size(record) if record else None
-        )
-        self._bounds = budget.most(machine.cores(), settings.workers, settings.writers, self._needs.embedded)
-        self._limit = memory_limit(settings)
+        self._before, self._after = list(before), list(after)  # those yet to run
+        self._result = RunResult(memory_limit=memory_limit(settings))
+        self._bounds, self._needs = sizing.bounds_and_needs(settings, self._destinations)
+        self._limit = self._result.memory_limit
         self._loads: list[Load] = []
         self._courses: list[Course] = []
         self._budget: budget.Budget | None = None  # set once the run is planned
@@ -76,15 +71,20 @@ class Run:
             self._gauge = Gauge(self._limit, scratch)
             context = RunContext(secrets.token_hex(4), scratch, settings.create_database, settings.timeout)
             error = self._rounds(context)
+            self._result.error = error
             if error and self._budget:
                 self._clean_up(context)
         for course in self._courses:
             if course.phase != "done":
                 course.error = course.error or _interrupted(course, error)
                 course.finish()
-        tables = [course.result() for course in self._courses]
-        stages = stage_times(self._courses, self._budget) if self._budget else {}
-        return RunResult(tables, time.monotonic() - start, self._gauge.peak, self._limit, error, stages)
+        return replace(
+            self._result,
+            tables=[course.result() for course in self._courses],
+            elapsed=time.monotonic() - start,
+            peak_memory=self._gauge.peak,
+            stages=stage_times(self._courses, self._budget) if self._budget else {},
+        )
 
     def _rounds(self, context: RunContext) -> LoaderError | None:
         """Each round has new processes and connections, and takes up only what a passing fault left undone."""
@@ -92,7 +92,10 @@ class Run:
         while True:
             error: LoaderError | None = None
             try:
-                self._round(replace(context, lock_wait=context.timeout) if attempt else context)
+                self._round(
+                    replace(context, lock_wait=context.timeout) if attempt else context,
+                    attempt == self._settings.retries,
+                )
             except ConfigError as mistake:
                 if not self._budget:
                     raise
@@ -120,11 +123,12 @@ class Run:
             for number in range(len(self._targets)):
                 sessions.call(number, "close")
 
-    def _round(self, context: RunContext) -> None:
+    def _round(self, context: RunContext, last: bool) -> None:
         self._held = False
         with self._crew(context, self._tick) as (crew, sessions):
             crew.parser(0)  # these two load their libraries while the sessions connect
             crew.reader(0)
+            self._run_scripts(sessions, self._before, self._result.before)
             catalogs = [sessions.call(number, "catalog", t.scripts) for number, t in enumerate(self._targets)]
             if self._budget:
                 self._settle(sessions, context)
@@ -134,6 +138,24 @@ class Run:
             if self._budget and (pending := [course for course in self._courses if course.phase != "done"]):
                 Coordinator(crew, sessions, self._destinations, context, self._budget, pending).run()
             self._gauge.measure_exactly(crew.pids)
+            if last or not any(course.worth_retrying for course in self._courses):
+                self._run_after_scripts(sessions)
+
+    def _run_scripts(self, sessions: Sessions, scripts: list[Script], steps: list[StepResult]) -> None:
+        """A script is never tried twice, since it may have done half of its work."""
+        if scripts:
+            sessions.call(0, "history")  # a failure to connect is not a script's
+        while scripts:
+            try:
+                steps.append(sessions.call(0, "run_script", scripts.pop(0)))
+            except TargetError as error:
+                self._result.scripts_failed = True
+                raise TargetError(str(error)) from None
+
+    def _run_after_scripts(self, sessions: Sessions) -> None:
+        if self._result.error or any(course.error for course in self._courses):
+            self._after = [script for script in self._after if getattr(script, "always", False)]
+        self._run_scripts(sessions, self._after, self._result.after)
 
     def _prepare(self, catalogs: Sequence[Catalog], sessions: Sessions, context: RunContext) -> None:
         for warning in (warning for catalog in catalogs for warning in catalog.warnings):
@@ -146,13 +168,7 @@ class Run:
                 self._courses[number].unchanged = True
                 self._courses[number].finish()
         loads = [course.load for course in self._courses if not course.unchanged]
-        demands = [job.source.memory() for load in loads for job in load.jobs if isinstance(job.source, Demanding)]
-        needs = replace(self._needs, sizes=[load.size for load in loads], reader_bytes=max(demands, default=0))
-        self._budget = budget.fit(self._bounds, needs, self._limit)
-        if self._budget.parsers < budget.useful(self._bounds, needs.sizes).parsers:
-            log.info("Lowered --workers to %d, to fit in %s.", self._budget.parsers, show_size(self._limit))
-        elif self._budget.parsers == self._bounds.parsers < (self._settings.workers or 0):
-            log.info("Lowered --workers to %d: more would only compete for the cores.", self._budget.parsers)
+        self._budget = sizing.budget_for(loads, self._settings, self._destinations, self._limit)
 
     def _settle(self, sessions: Sessions, context: RunContext) -> None:
         """Finds out what became of the commits whose answers never came."""
@@ -189,6 +205,8 @@ class Run:
             self._crew(replace(context, lock_wait=_CLEAN_UP_SECONDS), tick) as (_, sessions),
         ):
             self._settle(sessions, context)
+            deadline = math.inf
+            self._run_after_scripts(sessions)
 
     def _tick(self, crew: Crew) -> None:
         if self._cancel.cancelled:

@@ -1,13 +1,25 @@
 """The work that a plan gives the runtime."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from loader.catalog import Column
 from loader.catalog.graph import groups
-from loader.contracts import PublishOptions, Source, Stage
+from loader.contracts import PublishOptions, Source, Stage, StepContext, Transform
 from loader.results import Status
+
+
+@dataclass(frozen=True)
+class Link:
+    """A transform in its place in a chain."""
+
+    number: int  # of the user's transform, in the pipeline
+    transform: Transform
+    context: StepContext
+    keys: Mapping[str, str]  # for each input column, the source's own name for it
+    batch_rows: int | None = None
+    quiet: bool = False
 
 
 @dataclass(frozen=True)
@@ -15,6 +27,11 @@ class Output:
     target: int  # which of the run's destinations
     stage: Stage
     options: PublishOptions
+    # The columns that arrive, if they have yet to be checked against `wanted`.
+    arriving: tuple[Column, ...] | None = None
+    wanted: tuple[Column, ...] = ()
+    links: tuple[Link, ...] = ()  # for this output alone
+    failures_of: int | None = None  # it takes this transform's failed rows, and no others
 
 
 @dataclass(frozen=True)
@@ -26,6 +43,12 @@ class Job:
     columns: tuple[Column, ...]
     outputs: tuple[Output, ...] = ()
     tolerant: bool = False  # whether some refusals are allowed, so that all must be reported
+    links: tuple[Link, ...] = ()
+    keys: Mapping[str, str] = field(default_factory=dict)  # as in Link, after the last one
+    spool: Path | None = None  # where its rows wait for a later job
+    resumes: int | None = None  # the number of the blocking transform whose rows it reads
+    is_main: bool = False  # whether it reads the pipeline's own source
+    secrets: frozenset[str] = frozenset()  # the names, in lower case, of columns that are yet to be masked
 
 
 @dataclass(frozen=True)
@@ -40,6 +63,10 @@ class Load:
     most_rejects_percent: float = 0
     reject_file: Path | None = None
     success: Status = "loaded"
+    transforms: tuple[str, ...] = ()  # their names
+    destinations: tuple[str, ...] = ()  # a name for each output
+    unused: tuple[str, ...] = ()  # columns that leave the last transform and go nowhere
+    unfilled: tuple[str, ...] = ()
 
     @property
     def outputs(self) -> list[Output]:

@@ -1,5 +1,6 @@
 """How every worker process starts and ends."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from loader.runtime.channels import Control, PeerGone
+from loader.runtime.messages import Logged
 
 
 def _guarded(function: Callable[..., None], *arguments: Any) -> None:
@@ -33,7 +35,18 @@ def _follow_parent() -> None:
     os._exit(1)
 
 
-def main(role: str, pipe: Any, *arguments: Any) -> None:
+class _Forwarder(logging.Handler):
+    """What users' functions and plugins log comes out in the calling process."""
+
+    def __init__(self, control: Control) -> None:
+        super().__init__()
+        self._control = control
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._control.send(Logged(record.name, record.levelno, record.getMessage()))
+
+
+def main(role: str, level: int, pipe: Any, *arguments: Any) -> None:
     # Ctrl-C, and often SIGTERM, reach the whole process group, and the coordinator decides what they mean.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -42,5 +55,7 @@ def main(role: str, pipe: Any, *arguments: Any) -> None:
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system")
     # Freeing one large block raises glibc's thresholds, so that each chunk does not fault in fresh pages.
     bytes(4 * 2**20)
-    _guarded(lambda: import_module(f"loader.runtime.{role}").run(Control(pipe), *arguments))
+    control = Control(pipe)
+    logging.basicConfig(level=level, handlers=[_Forwarder(control)], force=True)
+    _guarded(lambda: import_module(f"loader.runtime.{role}").run(control, *arguments))
     threading.Event().wait()

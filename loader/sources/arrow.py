@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from loader.catalog import Column
 from loader.coercion.arrays import ArrayConverter
-from loader.columns import from_ipc, to_ipc
+from loader.columns import from_ipc, slices, to_ipc
 from loader.contracts import Bytes, Chunk, Decoder, ReadLimits, Tally
-from loader.sources.records import as_json
+from loader.jsontext import as_json
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,8 @@ class _ArrowDecoder:
         return list(map(as_json, from_ipc(data).take(list(indexes)).to_pylist()))
 
 
-def slices(batch: pa.RecordBatch, limits: ReadLimits) -> Iterator[pa.RecordBatch]:
-    if batch.nbytes > limits.chunk_bytes and len(batch) > 1:
-        yield from slices(batch.slice(0, len(batch) // 2), limits)
-        yield from slices(batch.slice(len(batch) // 2), limits)
-    elif len(batch):
-        yield batch
-
-
 def chunks_of(batches: Iterable[pa.RecordBatch], limits: ReadLimits) -> Iterator[Chunk]:
     done = 0
     for batch in batches:
-        for part in slices(batch, limits):
+        for part in slices(batch, limits.chunk_bytes):
             yield Chunk(ArrowFormat(), memoryview(to_ipc(part)), done := done + part.nbytes)

@@ -1,10 +1,10 @@
 """A table or a query in a live database, streamed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from loader.catalog import TableName
+from loader.catalog import Column, TableName
 from loader.contracts import MB, Chunk, Readable, ReadLimits
 from loader.errors import ConfigError
 
@@ -14,6 +14,7 @@ class DatabaseSource:
     database: Readable
     table: str | TableName | None = None
     query: str | None = None
+    columns: str | Sequence[Column] = ()
 
     def __post_init__(self) -> None:
         if bool(self.table) == bool(self.query):

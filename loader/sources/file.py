@@ -2,18 +2,21 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
+from loader.catalog import Column
 from loader.sources import zstd_frames
 
 
 @dataclass(frozen=True)
 class FileSource:
     file: str | os.PathLike[str]
+    columns: str | Sequence[Column] = ()  # by default, the target's
 
     @property
     def path(self) -> Path:

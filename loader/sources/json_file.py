@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from loader.catalog import Column
-from loader.contracts import Chunk, Decoder, ReadLimits
+from loader.contracts import Bytes, Chunk, Decoder, ReadLimits
 from loader.sources.fastlane import lane
 from loader.sources.file import FileSource
 from loader.sources.json_split import split_array
-from loader.sources.streams import open_text
+from loader.sources.streams import ZSTD_SUFFIXES, open_text
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,18 @@ class JsonFormat:
 
         return JsonDecoder(columns)
 
+    def records(self, data: Bytes) -> Iterator[dict[str, Any]]:
+        """Untyped, with numbers as they were written."""
+        from loader.sources.json_decode import parse_exactly, pieces
+
+        return (record for piece in pieces(bytes(data)) for record in parse_exactly(piece))
+
 
 @dataclass(frozen=True)
 class JsonSource(FileSource):
     @property
     def name(self) -> str:
-        return f"JsonZstd:{self.path.name}"
+        return f"Json{'Zstd' if self.path.suffix.lower() in ZSTD_SUFFIXES else ''}:{self.path.name}"
 
     def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
         with open_text(self.path, limits.window_bytes) as text:

@@ -45,7 +45,7 @@ def _open_array(stream: BufferedReader) -> None:
     if not first:
         raise DataError("the file is empty. A table with no rows is written []")
     if first != b"[":
-        raise DataError("the file does not start with [, so it is not a JSON array")
+        raise DataError("the file does not start with [, so it is not a JSON array. JSON Lines is named .jsonl")
 
 
 def split_array(stream: BufferedReader, limits: ReadLimits) -> Iterator[memoryview]:

@@ -1,8 +1,10 @@
 """A file's content as a stream of UTF-8, whatever its compression and encoding."""
 
 import codecs
+import gzip
 import io
 import json
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -69,13 +71,17 @@ def open_text(path: Path, window: int, encoding: str | None = None) -> Iterator[
         stream: io.BufferedReader[Any] = file
         if path.suffix.lower() in ZSTD_SUFFIXES:
             stream = io.BufferedReader(_Zstd(file, path, window))
-        encoding = encoding or json.detect_encoding(stream.peek(4)[:4])
-        if encoding == "utf-8-sig":
-            stream.read(len(codecs.BOM_UTF8))
-        elif encoding != "utf-8":
-            text = io.TextIOWrapper(stream, encoding, newline="")
-            stream = io.BufferedReader(_Pieces(iter(lambda: text.read(2**16).encode(), b"")))
+        elif path.suffix.lower() == ".gz":
+            stream = io.BufferedReader(gzip.GzipFile(fileobj=file))
         try:
+            encoding = encoding or json.detect_encoding(stream.peek(4)[:4])
+            if encoding == "utf-8-sig":
+                stream.read(len(codecs.BOM_UTF8))
+            elif encoding != "utf-8":
+                text = io.TextIOWrapper(stream, encoding, newline="")
+                stream = io.BufferedReader(_Pieces(iter(lambda: text.read(2**16).encode(), b"")))
             yield Text(stream, file.tell)
         except UnicodeError as error:
             raise DataError(f"the text is not valid {encoding} ({error})") from None
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise DataError(f"the file is cut off or damaged ({error})") from None

@@ -1,5 +1,5 @@
 """Reads table definitions out of T-SQL scripts, which are never executed."""
 
-from loader.catalog.tsql.scripts import parse_script, read_scripts
+from loader.catalog.tsql.scripts import parse_columns, parse_script, read_scripts, read_text
 
-__all__ = ["parse_script", "read_scripts"]
+__all__ = ["parse_columns", "parse_script", "read_scripts", "read_text"]

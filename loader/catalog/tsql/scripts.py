@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from loader.catalog.model import Catalog
+from loader.catalog.model import Catalog, Column
 from loader.catalog.tsql.statements import Schema
 from loader.catalog.tsql.tokens import Cursor
 from loader.errors import ConfigError
@@ -36,6 +36,13 @@ def _parse(scripts: Iterable[tuple[str, str]]) -> Catalog:
 
 def parse_script(text: str, origin: str = "script") -> Catalog:
     return _parse([(text, origin)])
+
+
+def parse_columns(columns: str | Iterable[Column]) -> tuple[Column, ...]:
+    """Columns as they stand in CREATE TABLE, such as `Id int NOT NULL, Name nvarchar(40)`."""
+    if not isinstance(columns, str):
+        return tuple(columns)
+    return next(iter(parse_script(f"CREATE TABLE t ({columns})", "columns"))).columns if columns.strip() else ()
 
 
 def read_scripts(path: Path) -> Catalog:

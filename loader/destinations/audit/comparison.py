@@ -4,22 +4,21 @@ import pickle
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from loader.catalog import Catalog, TableName
-from loader.contracts import Bytes, LastLoad, Stage, Staged
+from loader.catalog import TableName
+from loader.contracts import Bytes, Outcome, Stage, Staged
 from loader.destinations.audit.digest import ROW, ROW_AS_REQUIRED
+from loader.destinations.no_database import NoDatabase
 from loader.errors import DataError
 
 
-class Comparer:
-    """It is both the session and the writer."""
-
+class Comparer(NoDatabase):
     def __init__(self) -> None:
         self._sums: defaultdict[TableName, Counter[str]] = defaultdict(Counter)
 
     def write(self, stage: Stage, payload: Bytes, rows: int) -> None:
         self._sums[stage.name].update(pickle.loads(payload))
 
-    def publish(self, group: Sequence[Staged]) -> None:
+    def publish(self, group: Sequence[Staged]) -> dict[TableName, Outcome]:
         file, target = group
         if file.rows != target.rows:
             raise DataError(f"{file.origin} gives {file.rows:,} rows, and the target holds {target.rows:,}")
@@ -29,27 +28,7 @@ class Comparer:
             raise DataError(f"the target differs from {file.origin} in column {', '.join(columns)}")
         if (ROW_AS_REQUIRED if file.left_to_database else ROW) in differing:
             raise DataError(f"the target has the values of {file.origin}, but some are in the wrong rows")
-
-    def catalog(self, scripts: Catalog) -> Catalog:
-        return scripts
-
-    def stage(self, stage: Stage) -> Stage:
-        return stage
+        return {}
 
     def discard(self, stage: Stage) -> None:
         self._sums.pop(stage.name, None)
-
-    def history(self) -> dict[TableName, LastLoad]:
-        return {}
-
-    def count(self, table: TableName) -> int:
-        return 0
-
-    def flush(self, stage: Stage) -> None:
-        """Nothing is held back."""
-
-    def ping(self) -> None:
-        """There is no server."""
-
-    def close(self) -> None:
-        """Nothing is open."""

@@ -34,9 +34,10 @@ class DuckDB:
         return DuckWriter(session.db, allowance)
 
     def encoder(self, stage: Stage) -> Encoder:
-        from loader.destinations.duckdb.rows import encode
+        from loader.columns import to_ipc
+        from loader.rows import natural_batch
 
-        return lambda batch: encode(batch, stage)
+        return lambda batch: to_ipc(natural_batch(batch, stage.columns))
 
     def read(self, what: TableName | str) -> Iterator[Any]:
         from loader.destinations.duckdb.connection import DuckConnection

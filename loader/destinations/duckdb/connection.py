@@ -77,7 +77,7 @@ class DuckConnection(Connection):
 
     def execute(self, sql: str, *parameters: Any) -> int:
         rows = self.query(sql, *parameters)
-        return int(rows[0][0]) if rows else 0
+        return rows[0][0] if len(rows) == 1 and type(rows[0][0]) is int else 0
 
     def query(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
         with translated():

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from loader.catalog import Catalog, ForeignKey, Index, Table, TableName
 from loader.catalog.compare import combine
-from loader.contracts import POSITION, RunContext, Stage, Staged
+from loader.contracts import POSITION, Outcome, RunContext, Stage, Staged
 from loader.destinations.duckdb.connection import DuckConnection
+from loader.destinations.duckdb.uniqueness import is_surely_unique, near_repeats
 from loader.destinations.sql import keys, portable
 from loader.destinations.sql.session import SqlSession, blaming
+from loader.errors import DataError
 
-_MOST_BITS = 2**27
 _HERE = "database_name = current_database()"
 
 
@@ -26,6 +27,7 @@ class DuckSession(SqlSession):
 
     def __init__(self, path: Path, run: RunContext) -> None:
         self._foreign: set[TableName] = set()  # tables that someone else made or altered
+        self._outdated: set[TableName] = set()
         super().__init__(DuckConnection.open(path, run.read_only), run)
 
     def lock(self) -> None:
@@ -48,6 +50,8 @@ class DuckSession(SqlSession):
             described = stored.tables.get(table.name)
             if described and portable.is_made_from(table, described) and not table.indexes:
                 ours.add(scripts.tables.get(table.name, described))
+                if not portable.is_made_from(table, ours.tables[table.name]):
+                    self._outdated.add(table.name)
                 continue
             described = scripts.tables.get(table.name, described)
             table = portable.refine(table, described)
@@ -77,9 +81,9 @@ class DuckSession(SqlSession):
 
     def create_stage(self, stage: Stage) -> Stage:
         # Shaped like the table, which it may become.
-        columns = [portable.column_definition(self.db, c, nullable=c.optional) for c in stage.table.writable]
-        if POSITION in stage.column_names:
-            columns.append(f"{self.db.quote(POSITION)} bigint")
+        own = [c for c in stage.table.writable if c.name in stage.column_names or c.type.family == "other"]
+        extra = [c for c in stage.columns if c.name not in (column.name for column in own)]
+        columns = [portable.column_definition(self.db, c, nullable=c.optional or c in extra) for c in own + extra]
         self.db.execute(f"CREATE TABLE {self.db.relation(stage.name)} ({', '.join(columns)})")
         return replace(stage, method="arrow")
 
@@ -87,19 +91,14 @@ class DuckSession(SqlSession):
         columns = ", ".join(portable.column_definition(self.db, column) for column in table.writable)
         self.db.execute(f"CREATE TABLE {self.db.relation(table.name)} ({columns})")
 
-    def publish(self, group: Sequence[Staged]) -> None:
+    def publish(self, group: Sequence[Staged]) -> dict[TableName, Outcome]:
         self.db.allow(self.db.allowance.engine_bytes, self.db.allowance.threads)
-        super().publish(group)
+        return super().publish(group)
 
-    def _is_surely_unique(self, table: Table, columns: Sequence[str]) -> bool:
-        """Two short cuts, each far smaller in memory than grouping by the key itself."""
-        db, relation, key = self.db, self.db.relation(table.name), self.db.names(columns)
-        if [table.column(name).type.family for name in columns] == ["integer"]:
-            [(rows, low, high)] = db.query(f"SELECT COUNT(*), MIN({key}), MAX({key}) FROM {relation}")
-            if low is not None and high - low < min(_MOST_BITS, 64 * rows):
-                bits = f"bit_count(bitstring_agg(CAST({key} AS bigint), {low}::bigint, {high}::bigint))"
-                return db.query(f"SELECT {bits} FROM {relation}") == [(rows,)]
-        return db.query(f"SELECT COUNT(*) = COUNT(DISTINCT hash({key})) FROM {relation}") == [(True,)]
+    def check_unique(self, relation: str, table: Table, columns: Sequence[str], what: str) -> None:
+        if not is_surely_unique(self.db, relation, table, columns):
+            super().check_unique(relation, table, columns, what)
+            self.outcomes[table.name].warnings += near_repeats(self.db, relation, table, columns)
 
     @contextmanager
     def keys_set_aside(self, group: Sequence[Staged], created: Sequence[Table]) -> Iterator[None]:
@@ -115,30 +114,42 @@ class DuckSession(SqlSession):
             table = staged.table
             with blaming(table.name):
                 for index in table.unique_keys:
-                    if not self._is_surely_unique(table, index.columns):
-                        keys.check_unique(db, db.relation(table.name), index.columns, f"{index} of {table.name}")
+                    self.check_unique(db.relation(table.name), table, index.columns, str(index))
+                natural = staged.options.natural_key
+                if staged.options.mode == "merge" and natural not in [index.columns for index in table.unique_keys]:
+                    self.outcomes[table.name].warnings += near_repeats(db, db.relation(table.name), table, natural)
         tables = self.tables.tables
         for child, key in links:
             if key.trusted and tables[child].stores(key.columns) and tables[key.parent].stores(key.parent_columns):
                 with blaming(child if child in members else key.parent):
                     keys.check_parents(db, db.relation(child), db.relation(key.parent), child, key)
 
-    def replace_rows(self, staged: Staged) -> None:
-        db, table = self.db, staged.table
-        target = db.relation(table.name)
+    def empty(self, table: Table) -> None:
         if table.name in self._foreign:
-            db.execute(f"DELETE FROM {target}")
-            self.insert(staged, self.fresh_values(staged))
-            return
-        db.execute(f"DROP TABLE {target}")
-        if staged.left_to_database:
-            portable.require_defaults(staged, (c.name for c in table.columns if portable.default_value(c)))
+            self.db.execute(f"DELETE FROM {self.db.relation(table.name)}")
+        else:
+            self.db.execute(f"DROP TABLE {self.db.relation(table.name)}")
             self.create_table(table)
-            self.insert(staged, self.fresh_values(staged))
-            return
+
+    def insert(self, staged: Staged, columns: Sequence[str], select: str) -> int:
+        if staged.table.name not in self._foreign:
+            portable.require_defaults(staged, (c.name for c in staged.table.columns if portable.default_value(c)))
+        return super().insert(staged, columns, select)
+
+    def adopt_stage(self, staged: Staged) -> bool:
+        db, table, options = self.db, staged.table, staged.options
+        if options.mode != "replace" and table.name in self._outdated:
+            raise DataError("the scripts have changed the table's columns. Load it once with --mode replace")
+        if options.mode != "replace" or options.references or options.keep_last:
+            return False
+        if staged.left_to_database or table.name in self._foreign:
+            return False
+        target = db.relation(table.name)
+        db.execute(f"DROP TABLE {target}")
         db.execute(f"ALTER TABLE {db.relation(staged.stage.name)} RENAME TO {db.quote(table.name.name)}")
         if POSITION in staged.stage.column_names:
             db.execute(f"ALTER TABLE {target} DROP COLUMN {db.quote(POSITION)}")
         for column in table.writable:
             if column.optional:
                 db.execute(f"ALTER TABLE {target} ALTER COLUMN {db.quote(column.name)} SET NOT NULL")
+        return True

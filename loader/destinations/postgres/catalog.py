@@ -44,7 +44,7 @@ def foreign_keys(db: Connection, names: dict[int, TableName]) -> list[Key]:
 
 
 def read_catalog(db: Connection) -> Catalog:
-    catalog, names = portable.read_columns(db, f"table_schema {_USERS}"), table_names(db)
+    catalog, names = portable.read_columns(db, f"table_schema {_USERS}", serials=True), table_names(db)
     for oid, name, columns, primary in db.query(
         f"SELECT indrelid, c.relname, ({_names('indrelid', 'indkey::int2[]')})[1:indnkeyatts], indisprimary "
         "FROM pg_index JOIN pg_class AS c ON c.oid = indexrelid "

@@ -47,7 +47,7 @@ def translated(connecting: bool = False) -> Iterator[None]:
 
 class PostgresConnection(Connection):
     default_schema = "public"
-    overriding = "OVERRIDING SYSTEM VALUE"
+    insert_form = "INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE {select}"
 
     def __init__(self, url: str, timeout: float, **overrides: str) -> None:
         self._url, self._timeout = url, timeout

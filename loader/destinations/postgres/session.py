@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from loader.catalog import Catalog, ForeignKey, Table, TableName
+from loader.catalog import Catalog, Column, ForeignKey, Table, TableName
 from loader.catalog.compare import combine
 from loader.contracts import RunContext, Stage, Staged
 from loader.destinations.postgres import catalog
@@ -116,7 +116,7 @@ class PostgresSession(SqlSession):
             db.execute(f"ALTER TABLE {db.relation(table)} ENABLE {when} TRIGGER {db.quote(trigger)}")
         for staged in group:
             with blaming(staged.table.name):
-                self._finish(staged.table)
+                self._finish(staged)
         tables = self.tables.tables
         new = [
             self._declared(child, key)
@@ -128,25 +128,45 @@ class PostgresSession(SqlSession):
             with blaming(child):
                 db.execute(f"ALTER TABLE {db.relation(child)} ADD {named}{definition}")
 
-    def _finish(self, table: Table) -> None:
-        db, relation = self.db, self.db.relation(table.name)
+    def _finish(self, staged: Staged) -> None:
+        db, table, relation = self.db, staged.table, self.db.relation(staged.table.name)
         for index in table.unique_keys:
             if any(table.column(name).nullable for name in index.columns):  # SQL Server allows one NULL, not many
                 keys.check_unique(db, relation, index.columns, f"{index} of {table.name}")
         for column in table.writable:
-            if column.identity:
-                [(sequence,)] = db.query("SELECT pg_get_serial_sequence(?, ?)", relation, column.name)
-                seed, step = column.identity
-                edge = max if step > 0 else min
-                [(last,)] = db.query(f"SELECT {edge.__name__}({db.quote(column.name)}) FROM {relation}")
-                if sequence:  # unlike setval, this is undone by a rollback
-                    db.execute(f"ALTER SEQUENCE {sequence} RESTART {seed if last is None else edge(seed, last + step)}")
+            if column.identity and (sequence := self._sequence(table.name, column)):
+                # Unlike setval, this is undone by a rollback.
+                if staged.options.mode == "replace":
+                    db.execute(f"ALTER SEQUENCE {sequence} RESTART")
+                db.execute(f"ALTER SEQUENCE {sequence} RESTART {self.next_id(table.name, column)}")
 
-    def replace_rows(self, staged: Staged) -> None:
-        db, relation = self.db, self.db.relation(staged.table.name)
-        defaults = db.query(
-            "SELECT attname FROM pg_attribute WHERE attrelid = CAST(? AS text)::regclass AND atthasdef", relation
+    def _sequence(self, table: TableName, column: Column) -> str | None:
+        name: str | None = self.db.query("SELECT pg_get_serial_sequence(?, ?)", self.db.relation(table), column.name)[
+            0
+        ][0]
+        return name
+
+    def upcoming_id(self, table: TableName, column: Column) -> int | None:
+        if not (column.identity and (sequence := self._sequence(table, column))):
+            return None
+        [(value, used)] = self.db.query(f"SELECT last_value, is_called FROM {sequence}")
+        return int(value + used * column.identity[1])
+
+    def empty(self, table: Table) -> None:
+        self.db.execute(f"TRUNCATE {self.db.relation(table.name)}")
+
+    def insert(self, staged: Staged, columns: Sequence[str], select: str) -> int:
+        defaults = self.db.query(
+            "SELECT attname FROM pg_attribute WHERE attrelid = CAST(? AS text)::regclass AND atthasdef",
+            self.db.relation(staged.table.name),
         )
         portable.require_defaults(staged, (name for (name,) in defaults))
-        db.execute(f"TRUNCATE {relation}")
-        self.insert(staged, self.fresh_values(staged))
+        return super().insert(staged, columns, select)
+
+    def adopt_stage(self, staged: Staged) -> bool:
+        if staged.options.mode == "merge" or staged.options.references:  # or the joins would be planned blind
+            self.db.execute(f"ANALYZE {self.db.relation(staged.stage.name)}, {self.db.relation(staged.table.name)}")
+        return False
+
+    def rebuild_indexes(self, table: TableName) -> int:
+        return self.db.execute(f"REINDEX TABLE {self.db.relation(self.tables.find(table.qualified).name)}")

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from loader.catalog import TableName
+from loader.catalog import SqlType, TableName
 from loader.catalog.model import DEFAULT_SCHEMA
 from loader.errors import TargetError
 
 
 class Connection(ABC):
     default_schema = DEFAULT_SCHEMA
-    overriding = ""  # lets an INSERT give an identity column its values
+    insert_form = "INSERT INTO {table} ({columns}) {select}"
 
     @abstractmethod
     def execute(self, sql: str, *parameters: Any) -> int:
@@ -46,6 +46,16 @@ class Connection(ABC):
 
     def select_all(self, what: TableName | str) -> str:
         return f"SELECT * FROM {self.relation(what)}" if isinstance(what, TableName) else what
+
+    def insert(self, table: TableName, columns: Iterable[str], select: str) -> str:
+        return self.insert_form.format(table=self.relation(table), columns=self.names(columns), select=select)
+
+    def stored(self, staged: str, kind: SqlType) -> str:
+        """A staged value in its column's own type."""
+        return staged
+
+    def differs(self, old: str, new: str, kind: SqlType) -> str:
+        return f"{old} IS DISTINCT FROM {new}"
 
     def first(self, count: int, select: str) -> str:
         return f"{select} LIMIT {count}"

@@ -127,11 +127,7 @@ def column_from(name: str, data_type: str, length: int | None, precision: int | 
     return Column(name, sql_type)
 
 
-def _is_serial(db: Connection, default: str | None) -> bool:
-    return bool(db.overriding and default and default.startswith("nextval("))
-
-
-def read_columns(db: Connection, where: str) -> Catalog:
+def read_columns(db: Connection, where: str, serials: bool = False) -> Catalog:
     """The tables and columns that information_schema lists, without keys."""
     rows = db.query(
         "SELECT table_schema, table_name, column_name, data_type, character_maximum_length, numeric_precision, "
@@ -144,12 +140,13 @@ def read_columns(db: Connection, where: str) -> Catalog:
     for schema, table, name, *described, nullable, default, generated, identity, seed, step in rows:
         if table.startswith(OWN_PREFIX):
             continue
+        numbered = identity == "YES" or (serials and (default or "").startswith("nextval("))
         column = replace(
             column_from(name, *described),
             nullable=nullable == "YES",
             default=None if default is None else "(the target's own)",
             generated=generated == "ALWAYS",
-            identity=(int(seed or 1), int(step or 1)) if identity == "YES" or _is_serial(db, default) else None,
+            identity=(int(seed or 1), int(step or 1)) if numbered else None,
         )
         key = db.table_name(schema, table)
         known = catalog.tables.get(key) or Table(key, ())

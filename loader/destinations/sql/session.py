@@ -1,17 +1,21 @@
 """The stage-and-publish sequence. Each database fills in the steps that are its own."""
 
+import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from loader.catalog import Catalog, Column, ForeignKey, Table, TableName
 from loader.catalog.graph import reachable
-from loader.contracts import POSITION, STAGE_PREFIX, LastLoad, RunContext, Stage, Staged
+from loader.contracts import STAGE_PREFIX, LastLoad, Outcome, RunContext, Script, Stage, Staged
 from loader.destinations.sql import keys
 from loader.destinations.sql.connection import Connection
+from loader.destinations.sql.filling import Filling
 from loader.destinations.sql.state import State
-from loader.errors import ConnectionLost, DataError, LoaderError, TargetError
+from loader.errors import ConnectionLost, DataError, LoaderError, TargetError, explain
+from loader.results import StepResult
 
 Link = tuple[TableName, ForeignKey]  # a foreign key and the table that has it
 
@@ -37,6 +41,7 @@ class SqlSession(ABC):
     def __init__(self, db: Connection, run: RunContext) -> None:
         self.db, self.run = db, run
         self.tables = Catalog()
+        self.outcomes: defaultdict[TableName, Outcome] = defaultdict(Outcome)  # of the group being published
         self._pulse: Connection | None = None
         if not run.read_only:
             self.lock()
@@ -76,13 +81,14 @@ class SqlSession(ABC):
         """Lets the group's rows change in any order. On leaving, all keys stand and have been checked."""
 
     @abstractmethod
-    def replace_rows(self, staged: Staged) -> None: ...
+    def empty(self, table: Table) -> None: ...
 
     def catalog(self, scripts: Catalog) -> Catalog:
         self.tables = self.read_catalog(scripts)
         return self.tables
 
     def stage(self, stage: Stage) -> Stage:
+        self.tables.tables.setdefault(stage.table.name, stage.table)  # one that a pipeline defines
         self.create_schema(stage.name.schema)
         return self.create_stage(stage)
 
@@ -104,7 +110,25 @@ class SqlSession(ABC):
     def close(self) -> None:
         self.db.close()
 
-    def publish(self, group: Sequence[Staged]) -> None:
+    def run_script(self, script: Script, table: TableName | None = None) -> StepResult:
+        start = time.perf_counter()
+        try:
+            rows = script.run(self, table)
+        except Exception as error:  # a script may be the user's own class
+            failure = explain(error)
+            raise type(failure)(f"{script.name}: {failure}") from None
+        return StepResult(script.name, "script", rows, time.perf_counter() - start)
+
+    def execute(self, sql: str) -> int:
+        return self.db.execute(sql)
+
+    def disable_indexes(self, table: TableName) -> int:
+        return 0
+
+    def rebuild_indexes(self, table: TableName) -> int:
+        return 0
+
+    def publish(self, group: Sequence[Staged]) -> dict[TableName, Outcome]:
         try:
             for staged in group:
                 with blaming(staged.table.name):
@@ -116,19 +140,55 @@ class SqlSession(ABC):
             origin = next((s.origin for s in group if s.table.name == failure.table), None)
             error = type(failure.error)(f"{origin}: {failure.error}" if origin else str(failure.error))
             error.table = failure.table.key
+            error.outcomes = {name: Outcome(before=o.before, after=o.after) for name, o in self.outcomes.items()}
             raise error from None
+        finally:
+            outcomes, self.outcomes = dict(self.outcomes), defaultdict(Outcome)
+        return outcomes
 
     def commit_group(self, group: Sequence[Staged]) -> None:
+        self.outcomes.clear()
         with self.db.transaction():
             if not self.holds_lock():
                 raise ConnectionLost("the run has lost its lock on the target")
             created = self._create_missing(group)
-            with self.keys_set_aside(group, created):
-                for staged in group:
-                    with blaming(staged.table.name):
-                        self.replace_rows(staged)
             for staged in group:
-                self.state.record(staged.table, LastLoad(self.run.id, staged.fingerprint, staged.settings, staged.rows))
+                self._run_scripts(staged, staged.options.before, self.outcomes[staged.table.name].before)
+            with self.keys_set_aside(group, created):
+                self._fill(group)
+            for staged in group:
+                self._run_scripts(staged, staged.options.after, self.outcomes[staged.table.name].after)
+            for staged in group:
+                rows = self.count(staged.table.name)
+                self.state.record(staged.table, LastLoad(self.run.id, staged.fingerprint, staged.settings, rows))
+
+    def _run_scripts(self, staged: Staged, scripts: Sequence[Script], steps: list[StepResult]) -> None:
+        with blaming(staged.table.name):
+            for script in scripts:
+                steps.append(self.run_script(script, staged.table.name))
+
+    def _fill(self, group: Sequence[Staged]) -> None:
+        for staged in group:
+            if staged.options.mode == "replace":
+                with blaming(staged.table.name):
+                    self.empty(staged.table)
+        fillings = {}
+        for number, staged in enumerate(group):
+            name, unfilled = staged.table.name, {later.table.name: later for later in group[number:]}
+            with blaming(name):
+                if not self.adopt_stage(staged):
+                    fillings[name] = Filling(self, staged, unfilled, self.outcomes[name])
+                    fillings[name].fill()
+        for name, filling in fillings.items():
+            with blaming(name):
+                filling.link_late()
+
+    def adopt_stage(self, staged: Staged) -> bool:
+        """Makes the stage itself the table, where that can be done."""
+        return False
+
+    def check_unique(self, relation: str, table: Table, columns: Sequence[str], what: str) -> None:
+        keys.check_unique(self.db, relation, columns, f"{what} of {table.name}")
 
     def _create_missing(self, group: Sequence[Staged]) -> list[Table]:
         """Creates the group's missing tables, and any missing parents that their keys need, empty."""
@@ -155,7 +215,7 @@ class SqlSession(ABC):
 
     def refuse_stale_children(self, group: Sequence[Staged], links: Sequence[Link]) -> None:
         """Rows outside the group would pass their key's check against new ids, and point at the wrong parents."""
-        members = {staged.table.name: staged for staged in group}
+        members = {staged.table.name: staged for staged in group if staged.options.mode == "replace"}
         for child, key in links:
             parent = members.get(key.parent)
             fresh = {name.lower() for name in parent.left_to_database} if parent else set()
@@ -165,29 +225,25 @@ class SqlSession(ABC):
                     child = self.tables.tables[child].name
                     reason = (
                         f"the ids of {key.parent} would be generated afresh, so the rows of {child} would point "
-                        f"at the wrong ones. Load {child} in the same run"
+                        f"at the wrong ones. Load {child} in the same run, or merge {key.parent}"
                     )
                     raise Blamed(key.parent, DataError(reason))
 
-    def insert(self, staged: Staged, values: dict[str, str], hint: str = "") -> int:
-        """Copies the stage into the table. `values` gives each column's expression over the stage, `s`."""
-        db = self.db
-        return db.execute(
-            f"INSERT INTO {db.relation(staged.table.name)} {hint} ({db.names(values)}) {db.overriding} "
-            f"SELECT {', '.join(values.values())} FROM {db.relation(staged.stage.name)} AS s"
-        )
+    def insert(self, staged: Staged, columns: Sequence[str], select: str) -> int:
+        return self.db.execute(self.db.insert(staged.table.name, columns, select))
 
-    def fresh_values(self, staged: Staged) -> dict[str, str]:
-        """What fills an emptied table. We number its rows ourselves, so that ids follow the file on any target."""
-        values = {name: f"s.{self.db.quote(name)}" for name in staged.supplied}
-        for column in staged.table.columns:
-            if column.identity and column.name in staged.left_to_database:
-                values[column.name] = self.numbering(column)
-        return values
-
-    def numbering(self, column: Column) -> str:
+    def next_id(self, table: TableName, column: Column) -> int:
         seed, step = column.identity or (1, 1)
-        return f"({seed}) + ({step}) * (ROW_NUMBER() OVER (ORDER BY s.{self.db.quote(POSITION)}) - 1)"
+        edge = max if step > 0 else min
+        [(last,)] = self.db.query(
+            f"SELECT {edge.__name__}({self.db.quote(column.name)}) FROM {self.db.relation(table)}"
+        )
+        candidates = [seed, None if last is None else int(last) + step, self.upcoming_id(table, column)]
+        return edge(number for number in candidates if number is not None)
+
+    def upcoming_id(self, table: TableName, column: Column) -> int | None:
+        """What the database would give next. It remembers the ids of deleted rows, which must not come back."""
+        return None
 
     def _diagnose(self, group: Sequence[Staged], failure: Blamed) -> Blamed:
         """Servers seldom say which rows broke a key, so after the rollback we look for them in the stages."""
@@ -207,6 +263,8 @@ class SqlSession(ABC):
 
         def rows(name: TableName, columns: Sequence[str]) -> str | None:
             if name in members:
+                if members[name].options.mode != "replace" or members[name].options.keep_last:
+                    return None  # the stage is not what the table will hold
                 return (
                     self.db.relation(members[name].stage.name) if set(columns) <= set(members[name].supplied) else None
                 )
@@ -221,7 +279,7 @@ class SqlSession(ABC):
 
         for index in table.unique_keys if table.name in members else ():
             if relation := rows(table.name, index.columns):
-                keys.check_unique(self.db, relation, index.columns, f"{index} of {table.name}")
+                self.check_unique(relation, table, index.columns, str(index))
         for _, key in self.declared_links([table]):
             children, parents = rows(table.name, key.columns), rows(key.parent, key.parent_columns)
             if key.trusted and children and parents:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from loader.catalog import SqlType
 from loader.catalog.ddl import quote
 from loader.destinations.sql.connection import Connection
+from loader.destinations.sqlserver import times
 from loader.destinations.sqlserver.address import Address
 from loader.errors import ConfigError, ConnectionLost, TargetError, TransientError
 
@@ -63,6 +65,8 @@ def _newest_driver() -> str:
 
 
 class SqlServerConnection(Connection):
+    insert_form = "INSERT INTO {table} WITH (TABLOCK) ({columns}) {select}"
+
     def __init__(
         self, address: Address, timeout: float, for_rows: bool = False, any_server: bool = False, **overrides: str
     ) -> None:
@@ -78,6 +82,7 @@ class SqlServerConnection(Connection):
                 timeout=max(1, round(min(timeout, 15))),
                 attrs_before={} if any_server else _ENABLE_BULK_COPY | (_PACKET_SIZE if for_rows else {}),
             )
+        self.raw.add_output_converter(times.DATETIMEOFFSET, times.with_offset)  # pyodbc cannot read it by itself
         if any_server:
             return
         # The last three are what filtered indexes and indexes on computed columns need.
@@ -117,6 +122,21 @@ class SqlServerConnection(Connection):
 
     def quote(self, name: str) -> str:
         return quote(name)
+
+    def stored(self, staged: str, kind: SqlType) -> str:
+        return f"CAST({staged} AS {kind})" if kind.name in ("time", "xml", "char", "nchar", "binary") else staged
+
+    def differs(self, old: str, new: str, kind: SqlType) -> str:
+        """Text is compared as bytes, since a change of letter case or of trailing blanks is a change."""
+        form = {
+            "text": "CAST(CAST({} AS nvarchar(max)) AS varbinary(max))",
+            "datetimeoffset": "CAST({} AS varchar(40))",
+            "binary": "CAST({} AS varbinary(max))",
+        }.get(kind.family, "{}")
+        unequal = f"{form.format(old)} <> {form.format(new)}"
+        if kind.family in ("text", "binary"):  # even bytes compare as if padded with zeros
+            unequal += f" OR DATALENGTH({form.format(old)}) <> DATALENGTH({form.format(new)})"
+        return f"({unequal} OR {old} IS NULL AND {new} IS NOT NULL OR {old} IS NOT NULL AND {new} IS NULL)"
 
     def first(self, count: int, select: str) -> str:
         return f"SELECT TOP {count} {select.removeprefix('SELECT ')}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
-from loader.catalog import Catalog, Index, Table, TableName, ddl
+from loader.catalog import Catalog, Column, Index, Table, TableName, ddl
 from loader.catalog.compare import combine
 from loader.contracts import RunContext, Stage, Staged
 from loader.destinations.sql.session import SqlSession, blaming
@@ -23,9 +23,13 @@ class _TruncateRefused(Exception):
     pass
 
 
-def pausable(indexes: Sequence[Index]) -> list[str]:
+def pausable(indexes: Sequence[Index], enabled: bool) -> list[str]:
     """Those cheaper to rebuild than to keep up. A disabled clustered or unique one would block rows or keys."""
-    return [str(index.name) for index in indexes if index.kind == "index" and index.enabled and not index.clustered]
+    return [
+        str(index.name)
+        for index in indexes
+        if (index.kind, index.clustered, index.enabled) == ("index", False, enabled)
+    ]
 
 
 def _connect(address: Address, run: RunContext) -> SqlServerConnection:
@@ -78,7 +82,7 @@ class SqlServerSession(SqlSession):
             if table.name not in live.tables:  # its text will take the database's collation
                 columns = (replace(c, code_page=self._code_page(c.collation) or code_page) for c in table.columns)
                 tables.add(replace(table, columns=tuple(columns)))
-        tables.loses = self._flavour.loses
+        tables.loses, tables.code_page = self._flavour.loses, code_page
         if recovery == "FULL":
             tables.warnings.append(
                 "The database uses FULL recovery, so every row is logged twice. For a dev database, "
@@ -132,17 +136,8 @@ class SqlServerSession(SqlSession):
                 db.execute(f"ALTER TABLE {db.relation(child)} DROP CONSTRAINT {db.quote(str(key.name))}")
         for table, trigger in triggers:
             db.execute(f"ALTER TABLE {db.relation(table)} DISABLE TRIGGER {db.quote(trigger)}")
-        indexes = catalog.indexes(db) if self._flavour.alters_indexes else {}
-        paused = [
-            (names[table_id], index)
-            for table_id, found in indexes.items()
-            if names.get(table_id) in members
-            for index in pausable(found)
-        ]
-        for name in members:
-            self._empty(name)
-        for table, index in paused:
-            db.execute(f"ALTER INDEX {db.quote(index)} ON {db.relation(table)} DISABLE")
+        replaced = [name for name, staged in members.items() if staged.options.mode == "replace"]
+        paused = self._alter_indexes(replaced, "DISABLE")
         yield
         for table, index in paused:
             with blaming(table):
@@ -154,31 +149,50 @@ class SqlServerSession(SqlSession):
                 for statement in ddl.add_foreign_key(child, key):
                     db.execute(statement)
 
-    def _empty(self, name: TableName) -> None:
-        with blaming(name):
-            if name in self._untruncatable:
-                self.db.execute(f"DELETE FROM {self.db.relation(name)}")
-                return
-            try:
-                self.db.execute(f"TRUNCATE TABLE {self.db.relation(name)}")
-            except TransientError:
-                raise
-            except TargetError:  # temporal, replicated, or under an indexed view
-                self._untruncatable.add(name)
-                raise _TruncateRefused from None
+    def _alter_indexes(self, tables: Sequence[TableName], action: str) -> list[tuple[TableName, str]]:
+        if not (tables and self._flavour.alters_indexes):
+            return []
+        names, indexes = catalog.table_names(self.db), catalog.indexes(self.db)
+        chosen = [
+            (names[table_id], index)
+            for table_id in indexes
+            if names.get(table_id) in tables
+            for index in pausable(indexes[table_id], enabled=action == "DISABLE")
+        ]
+        for table, index in chosen:
+            self.db.execute(f"ALTER INDEX {self.db.quote(index)} ON {self.db.relation(table)} {action}")
+        return chosen
 
-    def replace_rows(self, staged: Staged) -> None:
-        values = self.fresh_values(staged)
-        for column in staged.table.writable:
-            if column.type.name in ("time", "xml") and column.name in values:
-                values[column.name] = f"CAST({values[column.name]} AS {column.type})"
-        if not any(column.identity for column in staged.table.columns):
-            self.insert(staged, values, "WITH (TABLOCK)")
+    def disable_indexes(self, table: TableName) -> int:
+        return len(self._alter_indexes([table], "DISABLE"))
+
+    def rebuild_indexes(self, table: TableName) -> int:
+        return len(self._alter_indexes([table], "REBUILD"))
+
+    def empty(self, table: Table) -> None:
+        if table.name in self._untruncatable:
+            self.db.execute(f"DELETE FROM {self.db.relation(table.name)}")
             return
+        try:
+            self.db.execute(f"TRUNCATE TABLE {self.db.relation(table.name)}")
+        except TransientError:
+            raise
+        except TargetError:  # temporal, replicated, or under an indexed view
+            self._untruncatable.add(table.name)
+            raise _TruncateRefused from None
+
+    def upcoming_id(self, table: TableName, column: Column) -> int | None:
+        [(last,)] = self.db.query("SELECT IDENT_CURRENT(?)", self.db.relation(table))
+        seed, step = column.identity or (1, 1)
+        return None if last in (None, seed) else int(last) + step  # an unused table reports its seed
+
+    def insert(self, staged: Staged, columns: Sequence[str], select: str) -> int:
+        if not any(column.identity for column in staged.table.columns):
+            return super().insert(staged, columns, select)
         switch = f"SET IDENTITY_INSERT {self.db.relation(staged.table.name)}"
         self.db.execute(f"{switch} ON")
         try:
-            self.insert(staged, values, "WITH (TABLOCK)")
+            return super().insert(staged, columns, select)
         finally:
             # A rollback leaves it on, and a connection may have it on for one table only.
             with suppress(TargetError):

@@ -1,0 +1,118 @@
+"""Builds a pipeline's parts from their descriptions in config.toml."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from loader import plugins
+from loader.catalog import Catalog
+from loader.config import convert
+from loader.contracts import Destination, Script, Source
+from loader.destinations.address import anchored, destination_for
+from loader.errors import ConfigError, explain, suggest
+from loader.planning.blueprint import Sink, Step
+from loader.scripts import DisableIndexes, RebuildIndexes, SqlScript
+from loader.settings import SharedSettings, TableSettings
+
+Described = Mapping[str, Any]
+
+_FUNCTIONS = ("function", "predicate", "combine", "match")
+_SPELLINGS = {"source": "other", "columns": "masked"}  # the config's words for two arguments
+_SCRIPTS: dict[str, Callable[..., Script]] = {
+    "sql": SqlScript,
+    "file": SqlScript.from_file,
+    "disable_indexes": DisableIndexes,
+    "rebuild_indexes": RebuildIndexes,
+}
+
+
+def function(name: object) -> Any:
+    try:
+        found = pkgutil.resolve_name(name) if isinstance(name, str) and ":" in name else None
+    except Exception as error:  # importing runs the user's code
+        raise ConfigError(f"cannot import {name}: {explain(error)}.") from None
+    if not callable(found):
+        raise ConfigError(f"{name} is not a function. Write it as module:function.")
+    return found
+
+
+def _call(kind: str, makers: Mapping[str, Callable[..., Any]], arguments: dict[str, Any]) -> Any:
+    maker = makers.get(kind.lower().replace("-", "_")) or (function(kind) if ":" in kind else None)
+    if not maker:
+        raise ConfigError(f"type must be one of {', '.join(makers)}.{suggest(kind, makers)}")
+    known = inspect.signature(maker).parameters
+    arguments = {key if key in known else _SPELLINGS.get(key, key): value for key, value in arguments.items()}
+    for key in arguments.keys() - known.keys():
+        raise ConfigError(f"unknown key {key} for {kind}.{suggest(key, known)}")
+    try:
+        return maker(**arguments)
+    except TypeError as error:
+        raise ConfigError(f"{kind}: {str(error).partition('() ')[2] or error}.") from None
+
+
+class Assembler:
+    def __init__(self, folder: Path, destination: Destination, scripts: Catalog) -> None:
+        self._folder, self._destination, self._scripts = folder, destination, scripts
+
+    def script(self, described: str | Described) -> Script:
+        arguments: dict[str, Any] = {"sql": described} if isinstance(described, str) else dict(described)
+        if "file" in arguments:
+            arguments["file"] = self._folder / str(arguments["file"])
+        script: Script = _call(
+            str(arguments.pop("type", "file" if "file" in arguments else "sql")), _SCRIPTS, arguments
+        )
+        return script
+
+    def source(self, described: Described) -> Source:
+        if not isinstance(described, Mapping):
+            raise ConfigError('write a source as a table, such as { file = "rows.csv" }.')
+        return plugins.source_from(described, self._folder)
+
+    def sink(self, described: Described, table: str, inherited: TableSettings) -> Sink:
+        own = dict(described) if isinstance(described, Mapping) else {"table": described}
+        target, table, where = own.pop("target", None), own.pop("table", table), own.pop("where", None)
+        shared = {key.name: getattr(inherited, key.name) for key in fields(SharedSettings) if key.name != "mode"}
+        destination = destination_for(anchored(str(target), self._folder)) if target else self._destination
+        schema = self._scripts if self._scripts.matches(table) else None
+        return Sink(
+            destination,
+            table,
+            where and function(where),
+            schema,
+            (),
+            convert(shared | own, TableSettings, self._folder),
+        )
+
+    def steps(self, described: Sequence[Described], table: str, inherited: TableSettings) -> list[Step]:
+        return [self._step(dict(one), table, inherited) for one in described]
+
+    def _step(self, arguments: dict[str, Any], table: str, inherited: TableSettings) -> Step:
+        from loader import transforms  # only a pipeline with transforms pays for pyarrow here
+
+        makers = {_snake(name): getattr(transforms, name) for name in transforms.__all__}
+        kind, errors, rows = (
+            str(arguments.pop("type", "")),
+            arguments.pop("errors", None),
+            arguments.pop("batch_rows", None),
+        )
+        for key, value in arguments.items():
+            if key in _FUNCTIONS or (key == "key" and kind.lower() == "sort"):
+                arguments[key] = function(value)
+            elif key == "source":
+                arguments[key] = self.source(value)
+            elif key == "schema":
+                arguments[key] = self._folder / str(value)
+            elif key == "values" and isinstance(value, dict):
+                arguments[key] = {name: _operation(given) for name, given in value.items()}
+        return Step(_call(kind, makers, arguments), errors and self.sink(errors, f"{table}_Errors", inherited), rows)
+
+
+def _operation(given: Any) -> Any:
+    return [function(given[0]), *given[1:]] if isinstance(given, list) and given and ":" in str(given[0]) else given
+
+
+def _snake(name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)[1:]

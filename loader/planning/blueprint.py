@@ -1,0 +1,55 @@
+"""What a pipeline is made of."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from loader.catalog import Catalog, Column
+from loader.contracts import Blocking, Destination, Script, Source, Transform
+from loader.settings import RunSettings, TableSettings
+
+
+@dataclass(frozen=True)
+class Sink:
+    """One table of one destination.
+
+    A table that the destination lacks is made from `schema` (a T-SQL script, or a folder), else from `columns`,
+    else from the columns that arrive.
+    """
+
+    destination: Destination
+    table: str
+    where: Callable[[dict[str, Any]], object] | None = None
+    schema: str | os.PathLike[str] | Catalog | None = None
+    columns: str | Sequence[Column] = ()
+    settings: TableSettings = field(default_factory=TableSettings)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A transform, with a place for its failed rows and the most rows that it is given at a time."""
+
+    transform: Transform | Blocking
+    errors: Sink | None = None
+    batch_rows: int | None = None
+    quiet: bool = False  # whether failed rows are simply dropped
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    name: str
+    source: Source
+    transforms: Sequence[Transform | Blocking | Step] = ()
+    destinations: Sequence[Sink] = ()
+    before: Sequence[Script] = ()
+    after: Sequence[Script] = ()
+    settings: RunSettings = field(default_factory=RunSettings)
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step if isinstance(step, Step) else Step(step) for step in self.transforms]
+
+    @property
+    def sinks(self) -> list[Sink]:
+        return [*self.destinations, *(step.errors for step in self.steps if step.errors)]

@@ -1,0 +1,55 @@
+"""The two halves that start the job after a blocking transform."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from loader.catalog import MAX, Column, SqlType
+from loader.contracts import FAILURE, Apply, Blocking, Chunk, Derived, Fail, ReadLimits, Spool, StepContext
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+FAILURE_COLUMN = Column(FAILURE, SqlType("nvarchar", MAX))
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The transform's results, as a source."""
+
+    transform: Blocking
+    rows: Spool
+    context: StepContext
+
+    @property
+    def name(self) -> str:
+        return self.transform.name
+
+    def size(self) -> int:
+        return 0
+
+    def fingerprint(self) -> str:
+        return "as before"
+
+    def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
+        return self.transform.gather(self.rows, self.context, limits)
+
+
+@dataclass(frozen=True)
+class Sift:
+    """Gives up the rows that it marked as failed."""
+
+    name: str
+
+    def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
+        return [Derived(column, column.name) for column in inputs if column != FAILURE_COLUMN]
+
+    def start(self, context: StepContext) -> Apply:
+        def apply(batch: "pa.RecordBatch", fail: Fail) -> list["pa.RecordBatch"]:
+            reasons, batch = batch.column(FAILURE), batch.drop_columns(FAILURE)
+            if reasons.null_count == len(batch):
+                return [batch]
+            fail(batch.filter(reasons.is_valid()), f"{self.name}'s function raised", reasons.drop_null().to_pylist())
+            return [batch.filter(reasons.is_null())]
+
+        return apply

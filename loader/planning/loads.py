@@ -1,0 +1,189 @@
+"""One pipeline as the jobs that will carry it out."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from urllib.parse import quote
+
+from loader.catalog import Catalog, Column, Table, TableName
+from loader.catalog.model import find_column
+from loader.catalog.tsql import parse_columns
+from loader.contracts import (
+    REASON,
+    STAGE_PREFIX,
+    Blocking,
+    Destination,
+    RunContext,
+    Source,
+    Spool,
+    Stage,
+    StepContext,
+    Transform,
+)
+from loader.declared import declared_columns
+from loader.errors import ConfigError
+from loader.planning import lineage, tables
+from loader.planning.blueprint import Blueprint, Sink
+from loader.planning.gathering import FAILURE_COLUMN, Gathered, Sift
+from loader.planning.lineage import Point
+from loader.runtime.work import Job, Link, Load, Output
+
+
+def _origin(source: Source) -> str:
+    path = getattr(source, "path", None)
+    return path.name if isinstance(path, Path) else source.name
+
+
+def _told(source: Source, columns: Sequence[Column]) -> Source:
+    """A source that must find its own header can do so better if it knows what to look for."""
+    return source.expecting([column.name for column in columns]) if hasattr(source, "expecting") else source
+
+
+def _size(source: Source) -> int:
+    try:
+        return source.size()
+    except OSError as error:
+        raise ConfigError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+class Planner:
+    def __init__(self, destinations: Sequence[Destination], catalogs: Sequence[Catalog], run: RunContext) -> None:
+        self._destinations, self._catalogs, self._run = list(destinations), catalogs, run
+        self._numbers = count()
+        self._filled: set[tuple[int, TableName]] = set()
+        self._names: dict[TableName, str] = {}  # of each stage's destination
+
+    def _catalog(self, sink: Sink) -> Catalog:
+        return self._catalogs[self._destinations.index(sink.destination)]
+
+    def _table(self, sink: Sink, arriving: Sequence[Column] = ()) -> Table | None:
+        catalog, name = self._catalog(sink), TableName.parse(sink.table)
+        if sink.schema or catalog.matches(sink.table):
+            return catalog.find(sink.table)
+        columns = parse_columns(sink.columns) or tuple(arriving)
+        return Table(name, columns) if columns else None
+
+    def source_columns(self, pipeline: Blueprint) -> tuple[Column, ...]:
+        if not pipeline.destinations:
+            raise ConfigError("it has no destination.")
+        wanted: dict[str, Column] = {}
+        for sink in reversed(pipeline.destinations):
+            if table := self._table(sink):  # the first destination's columns come first, and have the last word
+                own = {c.name.lower(): c for c in tables.fit(table, sink.settings, self._catalog(sink)).wanted}
+                wanted = own | wanted | own
+        first, steps = pipeline.destinations[0], pipeline.steps
+        if declared := declared_columns(pipeline.source, infer=not wanted):
+            return tables.with_rules(declared, first.settings)
+        if not wanted:
+            raise ConfigError(
+                f"{first.destination.name} has no table {first.table}. Give a schema, or columns for it or the source."
+            )
+        return lineage.default_columns(
+            list(wanted.values()), steps, len(pipeline.destinations) == 1 and not first.where
+        )
+
+    def _output(self, sink: Sink, point: Point, failures_of: int | None = None) -> Output:
+        arriving = point.columns if failures_of is None else (*point.columns, REASON)
+        loosened = [replace(c, nullable=True, identity=None) for c in arriving] if failures_of is not None else arriving
+        table, target = self._table(sink, loosened), self._destinations.index(sink.destination)
+        assert table
+        if (target, table.name) in self._filled:
+            raise ConfigError(f"{table.name} is loaded twice in one run.")
+        self._filled.add((target, table.name))
+        fitted, names = tables.fit(table, sink.settings, self._catalog(sink)), {c.name.lower() for c in arriving}
+        for column in fitted.wanted:
+            if not (column.nullable or column.optional or column.name.lower() in names):
+                raise ConfigError(f"nothing fills {table.name}.{column.name}, which is NOT NULL.")
+        name = TableName(table.name.schema, f"{STAGE_PREFIX}{self._run.id}_{next(self._numbers)}")
+        self._names[name] = f"{sink.destination.name}:{table.name}"
+        stage = Stage(name, fitted.table, fitted.staged, natural_key=fitted.options.natural_key)
+        output = Output(target, stage, fitted.options, arriving, fitted.wanted)
+        if sink.where:
+            from loader.transforms.selection import Filter  # only a pipeline with transforms pays for pyarrow here
+
+            output = replace(output, links=(Link(-1, Filter(sink.where), StepContext(tuple(arriving)), point.keys),))
+        return replace(output, failures_of=failures_of)
+
+    def _spool(self, columns: Sequence[Column]) -> Spool:
+        return Spool(self._run.scratch / f"spool-{next(self._numbers)}", tuple(columns))
+
+    def _jobs(self, pipeline: Blueprint, points: Sequence[Point]) -> list[Job]:
+        """A blocking transform ends one job and begins the next. A second source is a job of its own."""
+        origin, jobs = _origin(pipeline.source), []
+        job = Job(_told(pipeline.source, points[0].columns), origin, points[0].columns, is_main=True)
+        for number, (step, point, after) in enumerate(zip(pipeline.steps, points, points[1:], strict=False)):
+            transform, context = step.transform, StepContext(point.columns)
+            if other := getattr(transform, "other", None):
+                side = self._spool(declared_columns(other, infer=True))
+                jobs.append(Job(_told(other, side.columns), _origin(other), side.columns, spool=side.folder))
+                context = replace(context, other=side)
+            job = replace(job, secrets=job.secrets | point.secrets)
+            if isinstance(transform, Transform):
+                tap = (self._output(step.errors, point, number),) if step.errors else ()
+                link = Link(number, transform, context, point.keys, step.batch_rows, step.quiet)
+                job = replace(job, links=(*job.links, link), outputs=job.outputs + tap)
+            if isinstance(transform, Blocking):
+                rows = self._spool(point.columns)
+                jobs.append(replace(job, spool=rows.folder))
+                tapped = step.errors and not isinstance(transform, Transform)
+                job = Job(
+                    Gathered(transform, rows, context),
+                    f"{origin} after {transform.name}",
+                    (*after.columns, FAILURE_COLUMN),
+                    (self._output(step.errors, after, number),) if step.errors and tapped else (),
+                    links=(Link(number, Sift(transform.name), context, after.keys, quiet=step.quiet),),
+                    resumes=number,
+                    secrets=after.secrets,
+                )
+        outputs = [self._output(sink, points[-1]) for sink in pipeline.destinations]
+        options = replace(outputs[0].options, before=tuple(pipeline.before), after=tuple(pipeline.after))
+        outputs[0] = replace(outputs[0], options=options)
+        if all(getattr(step.transform, "keeps_values", False) for step in pipeline.steps):
+            outputs = [replace(o, arriving=None) if o.arriving == o.wanted else o for o in outputs]
+        return [*jobs, replace(job, outputs=(*outputs, *job.outputs), keys=points[-1].keys)]
+
+    def _settings(self, pipeline: Blueprint, jobs: Sequence[Job]) -> str:
+        """Empty where there is no telling whether the pipeline has changed, as with a user's function."""
+        sinks = [(sink.table, sink.where, sink.settings.deciding()) for sink in pipeline.sinks]
+        steps = [step.transform for step in pipeline.steps]
+        hidden = repr([sinks, steps, pipeline.before, pipeline.after])
+        if " at 0x" in hidden or not all(getattr(transform, "repeatable", True) for transform in steps):
+            return ""
+        shapes = [tables.shape(output.stage.table) for job in jobs for output in job.outputs]
+        return " ".join([*shapes, hashlib.sha256(hidden.encode()).hexdigest()[:16], sinks[0][2]])
+
+    def load(self, pipeline: Blueprint) -> Load:
+        try:
+            return self._load(pipeline)
+        except ConfigError as error:
+            raise ConfigError(f"{pipeline.name}: {error}") from None
+
+    def _load(self, pipeline: Blueprint) -> Load:
+        points = lineage.trace(self.source_columns(pipeline), pipeline.steps)
+        jobs, settings = self._jobs(pipeline, points), pipeline.destinations[0].settings
+        main = [output for output in jobs[-1].outputs if output.failures_of is None]
+        for name in settings.columns:
+            find_column([*points[0].columns, *main[0].stage.table.columns], name, "it")
+        arriving = {column.name.lower(): column.name for column in points[-1].columns}
+        wanted = {column.name.lower(): column.name for output in main for column in output.wanted}
+        if not arriving.keys() & wanted.keys():
+            raise ConfigError(f"none of its columns ({', '.join(arriving.values())}) is in {main[0].stage.table.name}.")
+        most, percent = tables.allowed_rejects(settings.max_rejects)
+        rejects = settings.reject_dir / f"{quote(pipeline.name.lower(), safe=' ')}.rejects.jsonl"
+        if (path := getattr(pipeline.source, "path", None)) and Path(path).resolve() == rejects.resolve():
+            rejects = rejects.with_suffix(".rejects.jsonl")  # a mended file is not overwritten
+        return Load(
+            pipeline.name,
+            tuple(replace(job, tolerant=bool(most or percent)) for job in jobs),
+            sum(_size(job.source) for job in jobs),
+            self._settings(pipeline, jobs),
+            most,
+            percent,
+            rejects,
+            transforms=tuple(step.transform.name for step in pipeline.steps),
+            destinations=tuple(self._names[output.stage.name] for job in jobs for output in job.outputs),
+            unused=tuple(name for key, name in arriving.items() if key not in wanted),
+            unfilled=tuple(name for key, name in wanted.items() if key not in arriving),
+        )

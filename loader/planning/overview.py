@@ -1,0 +1,48 @@
+"""What `plan` says of a run: the kinds of table, the two orders, and any cycles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from loader.catalog.graph import reachable
+from loader.runtime.budget import Budget
+from loader.runtime.work import Load, parents_of, publish_groups
+
+
+@dataclass(frozen=True)
+class Overview:
+    basetype: list[str]  # these refer to no other table of the run
+    regular: list[str]
+    staging_order: list[str]
+    publish_groups: list[list[str]]
+    cycles: list[list[str]]
+    self_references: list[str]
+    parents: dict[str, list[str]]
+    memory: dict[str, int]
+
+
+def overview(loads: Sequence[Load], budget: Budget, limit: int) -> Overview:
+    loads = sorted(loads, key=lambda load: load.name.lower())
+    parents = {loads[n].name: [loads[p].name for p in found] for n, found in parents_of(loads).items()}
+    ancestors = {name: reachable(parents, found) for name, found in parents.items()}
+    cycles = {tuple(sorted(other for other in found if name in ancestors[other])) for name, found in ancestors.items()}
+    tables = [(load.name, output.stage.table) for load in loads for output in load.outputs]
+    return Overview(
+        basetype=[name for name in parents if not parents[name]],
+        regular=[name for name in parents if parents[name]],
+        staging_order=[load.name for load in sorted(loads, key=lambda load: -load.size)],
+        publish_groups=[[loads[number].name for number in group] for group in publish_groups(loads)],
+        cycles=sorted(map(list, filter(None, cycles))),
+        self_references=[name for name, table in tables if any(key.parent == table.name for key in table.foreign_keys)],
+        parents=parents,
+        memory={
+            "limit": limit,
+            "readers": budget.readers,
+            "parsers": budget.parsers,
+            "writers": sum(budget.writers),
+            "chunk_bytes": budget.limits.chunk_bytes,
+            "record_bytes": budget.limits.record_bytes,
+            "queue_bytes": budget.allowance.queue_bytes,
+            "batch_bytes": budget.allowance.batch_bytes,
+            "duckdb_bytes": budget.allowance.engine_bytes,
+        },
+    )

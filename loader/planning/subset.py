@@ -1,0 +1,124 @@
+"""--limit: each table's first rows, and the further parent rows that their foreign keys need.
+
+The chosen records are copied to small files, which the loads then read in place of their sources.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from loader.cancellation import CancellationToken
+from loader.catalog import Column
+from loader.contracts import MB, POSITION
+from loader.errors import Cancelled
+from loader.natural import exact_values
+from loader.runtime.work import Load
+from loader.sources.json_lines import JsonLinesSource
+from loader.sources.scan import Scanned, scan
+
+Names = tuple[str, ...]
+Key = tuple[Any, ...]
+
+
+class _Subset:
+    def __init__(self, load: Load, file: Path, cancel: CancellationToken) -> None:
+        self.load, self._file, self._cancel = load, file, cancel
+        self._job = next(job for job in load.jobs if job.is_main)
+        self.links: list[tuple[Names, _Subset, Names]] = []  # its own columns, a parent, and the parent's
+        self.wanted: defaultdict[Names, set[Key]] = defaultdict(set)
+        self.held: dict[Names, set[Key]] = {}  # or sought in vain
+        self._extra: set[int] = set()
+        self._first, self._previewing = 0, False
+        file.touch()
+
+    def in_source(self, names: Sequence[str]) -> Names | None:
+        keys = {name.lower(): key for name, key in self.load.jobs[-1].keys.items()}
+        return tuple(keys[name.lower()] for name in names) if all(name.lower() in keys for name in names) else None
+
+    def _scan(self, chunk_bytes: int) -> Iterator[Scanned]:
+        """Numbers are decoded too, since a CSV file's records take their decimal point from their columns."""
+        used = {name for names in (*self.held, *(own for own, *_ in self.links)) for name in names}
+        columns = [c for c in self._job.columns if c.name in used or c.type.family in ("integer", "decimal", "float")]
+        self._columns = {column.name: replace(column, nullable=True) for column in columns}
+        source = getattr(self._job.source, "for_preview", self._job.source) if self._previewing else self._job.source
+        for scanned in scan(source, self._job.origin, list(self._columns.values()), chunk_bytes):
+            if self._cancel.cancelled:
+                raise Cancelled("interrupted")
+            yield scanned
+
+    def _keys(self, scanned: Scanned, names: Names) -> Iterator[tuple[int, Key]]:
+        for batch in scanned.batches:
+            values = [
+                _comparable(exact_values(batch.column(n), self._columns[n].type), self._columns[n]) for n in names
+            ]
+            for index, *key in zip(batch.column(POSITION).to_pylist(), *values, strict=True):
+                if None not in key:
+                    yield scanned.first + index, tuple(key)
+
+    def _take(self, scanned: Scanned, numbers: Sequence[int]) -> None:
+        chosen = set(numbers)
+        with self._file.open("ab") as file:
+            file.writelines(text.translate(None, b"\r\n") + b"\n" for text in scanned.originals(numbers))
+        for own, parent, theirs in self.links:
+            parent.wanted[theirs].update(key for number, key in self._keys(scanned, own) if number in chosen)
+        for names, held in self.held.items():
+            held.update(key for number, key in self._keys(scanned, names) if number in chosen)
+
+    def take_first(self, count: int, previewing: bool) -> None:
+        self._first, self._previewing = count, previewing
+        for scanned in self._scan(MB // 16) if count else ():
+            self._take(scanned, range(scanned.first, min(count, scanned.first + scanned.count)))
+            if scanned.first + scanned.count >= count:
+                return
+
+    def take_wanted(self) -> bool:
+        """Returns whether anything was wanted. It stops reading once all is found."""
+        sought = {names: self.wanted[names] - held for names, held in self.held.items()}
+        for scanned in self._scan(MB) if any(sought.values()) else ():
+            missing = {names: self.wanted[names] - held for names, held in self.held.items()}
+            found = {
+                n for names, keys in missing.items() if keys for n, key in self._keys(scanned, names) if key in keys
+            }
+            if numbers := sorted(number for number in found - self._extra if number >= self._first):
+                self._extra.update(numbers)
+                self._take(scanned, numbers)
+            if all(self.wanted[names] <= held for names, held in self.held.items()):
+                break
+        for names, keys in sought.items():
+            self.held[names] |= keys
+        return any(sought.values())
+
+    def limited(self) -> Load:
+        source = JsonLinesSource(self._file)
+        jobs = tuple(replace(job, source=source) if job.is_main else job for job in self.load.jobs)
+        return replace(self.load, jobs=jobs, size=source.size())
+
+
+def _comparable(values: list[Any], column: Column) -> list[Any]:
+    return [value and value.rstrip(" ").lower() for value in values] if column.type.family == "text" else values
+
+
+def limited(
+    loads: Sequence[Load], count: int, folder: Path, cancel: CancellationToken | None, previewing: bool = False
+) -> list[Load]:
+    token = cancel or CancellationToken()
+    subsets = [_Subset(load, folder / f"subset-{number}.jsonl", token) for number, load in enumerate(loads)]
+    by_table = {subset.load.jobs[-1].outputs[0].stage.table.name: subset for subset in subsets}
+    for child in () if previewing else subsets:
+        output = child.load.jobs[-1].outputs[0]
+        keys = [(key.columns, key.parent, key.parent_columns) for key in output.stage.table.foreign_keys]
+        for reference in output.options.references:
+            theirs, ours = zip(*reference.match, strict=True)
+            keys.append((ours, reference.parent, theirs))
+        for columns, name, parent_columns in keys:
+            parent, own = by_table.get(name), child.in_source(columns)
+            if parent and own and (other := parent.in_source(parent_columns)):
+                child.links.append((own, parent, other))
+                parent.held.setdefault(other, set())
+    for subset in subsets:
+        subset.take_first(count, previewing)
+    while any([subset.take_wanted() for subset in subsets]):  # noqa: C419, as each must have its turn
+        pass
+    return [subset.limited() for subset in subsets]

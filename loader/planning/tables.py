@@ -1,0 +1,121 @@
+"""A table with the user's settings applied: its rules, its references, and how it is to be published."""
+
+import codecs
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from loader.catalog import Catalog, Column, ColumnRules, Table
+from loader.catalog.collations import codec_of
+from loader.contracts import POSITION_COLUMN, PublishOptions, Reference
+from loader.errors import ConfigError
+from loader.settings import TableSettings
+
+
+@dataclass(frozen=True)
+class Fitted:
+    table: Table
+    wanted: tuple[Column, ...]  # what the rows must bring
+    options: PublishOptions
+
+    @property
+    def staged(self) -> tuple[Column, ...]:
+        columns = tuple(column for column in self.wanted if column.type.family != "other")
+        ordered = self.options.mode == "merge" or self.options.references or self.options.keep_last
+        ordered = ordered or any(column.identity for column in self.table.columns)
+        return (*columns, POSITION_COLUMN) if ordered else columns
+
+
+def shape(table: Table) -> str:
+    """Spelled so that a table reads the same from its script as from the target that it was made in."""
+    shape = [
+        [(c.name, str(c.type), c.nullable, c.type.uses_code_page and c.code_page) for c in table.writable],
+        sorted(str(key.columns).lower() for key in table.unique_keys),
+        sorted(str((key.columns, key.parent.key)).lower() for key in table.foreign_keys),
+    ]
+    return hashlib.sha256(repr(shape).lower().encode()).hexdigest()[:16]
+
+
+def allowed_rejects(written: str | int) -> tuple[int, float]:
+    """A count and a percentage, of which at most one is not zero."""
+    if not (match := re.fullmatch(r"(\d+)|(\d+(?:\.\d+)?) ?%", str(written).strip())):
+        raise ConfigError(f"max_rejects must be a count such as 10 or a percentage such as 1%, not {written}.")
+    return int(match[1] or 0), float(match[2] or 0)
+
+
+def with_rules(columns: Iterable[Column], settings: TableSettings, code_page: int | None = None) -> tuple[Column, ...]:
+    try:
+        codecs.lookup(codec_of(settings.code_page))
+    except LookupError:
+        raise ConfigError(f"There is no code page {settings.code_page}.") from None
+    given = {name.lower(): rules for name, rules in settings.columns.items()}
+
+    def ruled(column: Column) -> Column:
+        rules = given.get(column.name.lower(), column.rules)
+        if column.type.family in ("date", "datetime", "datetimeoffset") and not rules.date_format:
+            rules = replace(rules, date_format=settings.date_format)
+        return replace(column, code_page=column.code_page or code_page or settings.code_page, rules=rules)
+
+    return tuple(map(ruled, columns))
+
+
+def _reference(table: Table, name: str, match: dict[str, str], catalog: Catalog) -> tuple[Reference, list[Column]]:
+    """The reference, and the parent's columns under the file's names for them."""
+    column = table.column(name).name
+    key = min((key for key in table.foreign_keys if column in key.columns), key=lambda k: len(k.columns), default=None)
+    if not key or key.parent not in catalog.tables or not match:
+        raise ConfigError(f"references.{name} needs a foreign key on {table.name}.{column}, and keys to match it by.")
+    parent = catalog.tables[key.parent]
+    theirs = [parent.column(own) for own in match]
+    target = parent.column((key.parent_columns or parent.primary_key)[key.columns.index(column)]).name
+    keys = [
+        Column(ours, c.type, collation=c.collation, code_page=c.code_page, rules=ColumnRules())
+        for c, ours in zip(theirs, match.values(), strict=True)
+    ]
+    return Reference(
+        column, parent.name, target, tuple((c.name, k.name) for c, k in zip(theirs, keys, strict=True))
+    ), keys
+
+
+def _with_references(table: Table, settings: TableSettings, catalog: Catalog) -> tuple[list[Column], list[Reference]]:
+    found = [_reference(table, name, match, catalog) for name, match in settings.references.items()]
+    filled = [reference.column for reference, _ in found]
+    columns = {column.name.lower(): column for column in table.writable if column.name not in filled}
+    references: list[Reference] = []
+    # One whose keys are all in the file comes before one that is matched by another's result.
+    for reference, keys in sorted(found, key=lambda pair: any(key.name in filled for key in pair[1])):
+        known = {earlier.column.lower(): earlier.column for earlier in references}
+        names = []
+        for key in keys:
+            if key.name.lower() in map(str.lower, filled) and key.name.lower() not in known:
+                raise ConfigError(f"references.{reference.column}: the file's key cannot also be called {key.name}.")
+            if key.name.lower() not in known and key.name.lower() not in columns:
+                columns[key.name.lower()] = replace(key, nullable=table.column(reference.column).nullable)
+            names.append(known.get(key.name.lower()) or columns[key.name.lower()].name)
+        references.append(replace(reference, match=tuple(zip((own for own, _ in reference.match), names, strict=True))))
+    return list(columns.values()), references
+
+
+def _natural_key(table: Table, settings: TableSettings) -> Sequence[str]:
+    key = [table.column(name).name for name in settings.natural_key] or table.primary_key
+    if settings.mode == "merge" and not key:
+        raise ConfigError(f"{table.name} has no primary key, so merging needs natural_key.")
+    if settings.mode == "merge" and settings.delete_missing and any(allowed_rejects(settings.max_rejects)):
+        raise ConfigError(f"{table.name}: with delete_missing, a refused row would be deleted. Set max_rejects to 0.")
+    return key
+
+
+def fit(table: Table, settings: TableSettings, catalog: Catalog) -> Fitted:
+    table = replace(table, columns=with_rules(table.columns, settings, catalog.code_page))
+    columns, references = _with_references(table, settings, catalog)
+    options = PublishOptions(
+        fire_triggers=settings.fire_triggers,
+        mode=settings.mode,
+        natural_key=tuple(_natural_key(table, settings)),
+        keep_last=settings.on_duplicate == "keep_last",
+        delete_missing=settings.delete_missing,
+        newer=settings.update_if_newer and table.column(settings.update_if_newer).name,
+        references=tuple(references),
+    )
+    return Fitted(table, with_rules(columns, settings, catalog.code_page), options)

@@ -1,0 +1,105 @@
+"""The built-in sources, as the plugins that pyproject.toml registers."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from loader import __version__
+from loader.catalog import Catalog, Column
+from loader.contracts import Readable, RunContext, Source
+from loader.destinations.address import destination_for
+from loader.errors import ConfigError
+from loader.plugins.base import Parameter, SourcePlugin
+from loader.sources.csv_file import CsvSource
+from loader.sources.database import DatabaseSource
+from loader.sources.json_file import JsonSource
+from loader.sources.json_lines import JsonLinesSource
+
+_FILE = Parameter("file", "Plain, or ending in .zstd, .zst or .gz", required=True, is_path=True, forces_reload=False)
+
+
+class _Builtin(SourcePlugin):
+    """These give the runtime chunks to parse in parallel, where another plugin gives it rows."""
+
+    version = __version__
+
+    def source(
+        self, entity: str | None = None, columns: str | Sequence[Column] = (), artifacts: bool = False
+    ) -> Source:
+        if artifacts:
+            raise ConfigError(f"a {self.identity} source has no artifacts.")
+        return self.make(entity, columns)
+
+    def make(self, entity: str | None, columns: str | Sequence[Column]) -> Source:
+        raise NotImplementedError
+
+
+class _File(_Builtin):
+    parameters: ClassVar[Sequence[Parameter]] = (_FILE,)
+    kind: ClassVar[Callable[..., Source]]
+
+    def entities(self) -> Sequence[str]:
+        return [Path(self.values["file"]).name]
+
+    def make(self, entity: str | None, columns: str | Sequence[Column]) -> Source:
+        if not Path(self.values["file"]).is_file():
+            raise ConfigError(f"there is no file {self.values['file']}.")
+        return type(self).kind(columns=columns, **self.values)
+
+
+class Json(_File):
+    """One JSON array of objects."""
+
+    identity, kind = "json", JsonSource
+
+
+class JsonLines(_File):
+    """One JSON object on each line, or a reject file."""
+
+    identity, kind = "jsonl", JsonLinesSource
+
+
+class Csv(_File):
+    """CSV or TSV, with a header."""
+
+    identity, kind = "csv", CsvSource
+    parameters = (
+        _FILE,
+        Parameter("delimiter", "One character. By default it is found from the header"),
+        Parameter("decimal", "The decimal mark, . or , which is needed only for a number such as 1,234"),
+        Parameter("encoding", "Such as cp1252. By default UTF-8 or UTF-16"),
+        Parameter("skip_lines", "Lines to pass over before looking for the header", 0),
+        Parameter("null", "Text that means NULL, beside an empty cell"),
+    )
+
+
+class Database(_Builtin):
+    """A table or a query in SQL Server, another ODBC source, PostgreSQL or DuckDB."""
+
+    identity = "database"
+    parameters = (
+        Parameter("connection", "Written as a target is", required=True, masked=True),
+        Parameter("table", "Name or schema.Name"),
+        Parameter("query", "SQL, in place of a table", multiline=True),
+    )
+
+    def entities(self) -> Sequence[str]:
+        session = destination_for(self.values["connection"]).open(RunContext("", Path(), read_only=True))
+        try:
+            return [str(table.name) for table in session.catalog(Catalog())]
+        finally:
+            session.close()
+
+    def make(self, entity: str | None, columns: str | Sequence[Column]) -> Source:
+        database = destination_for(str(self.values["connection"]))
+        assert isinstance(database, Readable)
+        return DatabaseSource(database, self.values["table"] or entity, self.values["query"], columns)
+
+
+BY_FORMAT: dict[str, type[SourcePlugin]] = {
+    "json": Json,
+    "jsonl": JsonLines,
+    "ndjson": JsonLines,
+    "csv": Csv,
+    "tsv": Csv,
+}

@@ -1,0 +1,52 @@
+"""A source from its description in config.toml."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from loader.cache import SUFFIXES, split_name
+from loader.contracts import Source
+from loader.destinations.address import anchored
+from loader.errors import ConfigError, suggest
+from loader.plugins import builtin
+from loader.plugins.base import SourcePlugin
+from loader.plugins.discovery import RESERVED, installed
+
+
+def names_its_input(described: Mapping[str, Any]) -> bool:
+    """If not, it only says how to read the table's file in the cache."""
+    return "file" in described or str(described.get("type", "csv")).lower() not in builtin.BY_FORMAT
+
+
+def _kind(described: Mapping[str, Any]) -> type[SourcePlugin]:
+    if "type" in described:
+        name = str(described["type"])
+        return builtin.Csv if name.lower() == "tsv" else installed().find(name)
+    if not (parts := split_name(Path(str(described.get("file", ""))))):
+        endings = ", ".join(suffix for suffix in SUFFIXES if suffix.count(".") == 1)
+        raise ConfigError(f"give the source a type, or a file whose name ends in one of {endings}.")
+    return builtin.BY_FORMAT[parts[1]]
+
+
+def plugin_from(described: Mapping[str, Any], folder: Path) -> SourcePlugin:
+    kind = _kind(described)
+    known = {parameter.name: parameter for parameter in kind.parameters}
+    values = {key: value for key, value in described.items() if key not in RESERVED}
+    for key, value in values.items():
+        if key not in known:
+            raise ConfigError(f"unknown key {key} for a {kind.identity} source.{suggest(key, [*known, *RESERVED])}")
+        if known[key].is_path:
+            values[key] = folder / Path(str(value)).expanduser()
+    if kind is builtin.Database and "connection" in values:
+        values["connection"] = anchored(str(values["connection"]), folder)
+    if missing := [name for name, parameter in known.items() if parameter.required and name not in values]:
+        raise ConfigError(f"a {kind.identity} source needs {', '.join(missing)}.")
+    try:
+        return kind(values)
+    except Exception as error:  # its text could hold a masked value
+        raise ConfigError(f"the plugin {kind.identity} raised {type(error).__name__} when it was set up.") from None
+
+
+def source_from(described: Mapping[str, Any], folder: Path) -> Source:
+    entity, columns, artifacts = (described.get(key) for key in RESERVED[1:])
+    return plugin_from(described, folder).source(entity, columns or (), bool(artifacts))

@@ -1,0 +1,117 @@
+"""Takes a parser's batches through a job's transforms to its outputs."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from loader.coercion.arrays import ArrayConverter
+from loader.columns import slots
+from loader.contracts import INDEX_MASK, POSITION, REASON, Apply, Refusal, Tally
+from loader.errors import LoaderError, WorkerError, explain
+from loader.runtime.messages import Parsed
+from loader.runtime.work import Job, Link
+
+Send = Callable[[int, pa.RecordBatch, Parsed], None]
+
+
+class _Started:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
+    @cached_property
+    def apply(self) -> Apply:
+        return self.link.transform.start(self.link.context)
+
+
+class Chain:
+    def __init__(self, job: Job, send: Send) -> None:
+        self._job, self._send = job, send
+        self._steps = list(map(_Started, job.links))
+        self._branches = [list(map(_Started, output.links)) for output in job.outputs]
+        self._converters = [ArrayConverter(output.wanted if output.arriving else ()) for output in job.outputs]
+        self._floors: dict[int, int] = {}  # a parser gets its chunks in order, so these only rise
+
+    def push(self, batch: pa.RecordBatch, parsed: Parsed) -> None:
+        for result in self._through(self._steps, batch, parsed):
+            parsed.passed += len(result)
+            if self._job.spool:
+                from loader import spool
+
+                spool.append(self._job.spool, self._renumbered(result))
+            for number, output in enumerate(self._job.outputs):
+                if output.failures_of is None:
+                    for part in self._through(self._branches[number], result, parsed):
+                        self._deliver(number, part, self._job.keys, parsed)
+
+    def _through(self, steps: Sequence[_Started], batch: pa.RecordBatch, parsed: Parsed) -> Iterator[pa.RecordBatch]:
+        if not steps or not len(batch):
+            yield from [batch] if len(batch) else ()
+            return
+        size = steps[0].link.batch_rows or len(batch)
+        for start in range(0, len(batch), size):
+            for result in self._apply(steps[0], batch.slice(start, size), parsed):
+                yield from self._through(steps[1:], result, parsed)
+
+    def _apply(self, step: _Started, batch: pa.RecordBatch, parsed: Parsed) -> Iterator[pa.RecordBatch]:
+        link = step.link
+
+        def fail(rows: pa.RecordBatch, reason: str, details: Sequence[str] = (), column: str = "") -> None:
+            shown = details and not self._job.secrets
+            self._fail(
+                link, rows, [f"{reason}: {d[:300]}" for d in details] if shown else [reason] * len(rows), column, parsed
+            )
+
+        start = time.perf_counter_ns()
+        try:
+            for result in step.apply(batch, fail):
+                parsed.step_rows[link.number] += len(result)
+                parsed.step_nanoseconds[link.number] += time.perf_counter_ns() - start
+                yield result
+                start = time.perf_counter_ns()
+        except LoaderError:
+            raise
+        except Exception as error:
+            raise WorkerError(f"{link.transform.name} raised {explain(error)}") from None
+
+    def _fail(self, link: Link, rows: pa.RecordBatch, reasons: list[str], column: str, parsed: Parsed) -> None:
+        taps = [number for number, output in enumerate(self._job.outputs) if output.failures_of == link.number]
+        if link.quiet:
+            return
+        if not taps:
+            indexes = (slots(rows.column(POSITION), np.int64) & INDEX_MASK).tolist()
+            key = link.keys.get(column, column)
+            parsed.tally.refusals += [
+                Refusal(i, key, "", "", reason) for i, reason in zip(indexes, reasons, strict=True)
+            ]
+            return
+        arrays = {
+            name: pa.nulls(len(rows), array.type) if name.lower() in self._job.secrets else array
+            for name, array in zip(rows.schema.names, rows.columns, strict=True)
+        }
+        self._deliver(taps[0], pa.record_batch({**arrays, REASON.name: pa.array(reasons)}), link.keys, parsed)
+
+    def _deliver(self, number: int, batch: pa.RecordBatch, keys: Mapping[str, str], parsed: Parsed) -> None:
+        if arriving := self._job.outputs[number].arriving:
+            arrays, checked = {c.name.lower(): (batch.column(c.name), c.type) for c in arriving}, Tally()
+            batch = self._converters[number].batch(arrays, slots(batch.column(POSITION), np.int64), checked)
+            own = {name.lower(): key for name, key in keys.items()}
+            for refusal in checked.refusals:
+                refusal.column = own.get(refusal.column.lower(), refusal.column)
+            parsed.tally.refusals += checked.refusals
+            parsed.tally.changes += checked.changes
+            batch = self._renumbered(batch, number)
+        if len(batch):
+            self._send(number, batch, parsed)
+
+    def _renumbered(self, batch: pa.RecordBatch, stream: int = -1) -> pa.RecordBatch:
+        """Rows made from one record share its position. From here on each needs its own, in the same order."""
+        if not len(batch):
+            return batch
+        steps, positions = np.arange(len(batch)), slots(batch.column(POSITION), np.int64)
+        floor = self._floors.get(stream, 0)
+        positions = np.maximum.accumulate(np.maximum(positions - steps, floor)) + steps
+        self._floors[stream] = int(positions[-1]) + 1
+        return batch.set_column(batch.schema.get_field_index(POSITION), POSITION, pa.array(positions))

@@ -1,0 +1,20 @@
+"""Keeps values that are to be masked out of refusals."""
+
+import json
+import re
+from collections.abc import Collection
+
+from loader.coercion.rule import Number, json_text
+from loader.contracts import Refusal
+
+MASKED = "(masked)"
+
+
+def scrub(refusal: Refusal, secrets: Collection[str]) -> None:
+    if refusal.column.lower() in secrets:
+        refusal.value, refusal.reason = MASKED, re.sub(r"U\+[0-9A-F]+", "a character", refusal.reason)
+    if refusal.original:
+        text = refusal.original.decode(errors="surrogateescape")
+        record = json.loads(text, parse_float=Number, parse_int=Number, parse_constant=Number)
+        hidden = {key: MASKED if key.lower() in secrets else value for key, value in record.items()}
+        refusal.original = json_text(hidden).encode(errors="backslashreplace")

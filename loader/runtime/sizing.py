@@ -1,0 +1,53 @@
+"""Puts the settings, the machine and the work to the budget."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from loader.contracts import Demanding, Destination
+from loader.errors import ConfigError
+from loader.runtime import budget, machine
+from loader.runtime.gauge import OWN_SHARE
+from loader.runtime.work import Load
+from loader.settings import RunSettings
+from loader.units import parse_size, show_size
+
+log = logging.getLogger("loader")
+
+
+def memory_limit(settings: RunSettings) -> int:
+    if settings.memory_limit is not None:
+        return parse_size(settings.memory_limit)
+    return int(machine.free_memory() * 0.9) + OWN_SHARE
+
+
+def bounds_and_needs(settings: RunSettings, destinations: Sequence[Destination]) -> tuple[budget.Budget, budget.Needs]:
+    given = settings.max_record_size, settings.chunk_size, settings.queue_size, settings.batch_size
+    record, chunk, queue, batch = (None if size is None else parse_size(size) for size in given)
+    if 0 in (record, chunk, queue, batch):
+        raise ConfigError("A size must be more than 0.")
+    needs = budget.Needs([d.embedded for d in destinations], (), 0, record, chunk, queue, batch)
+    return budget.most(machine.cores(), settings.workers, settings.writers, needs.embedded), needs
+
+
+def budget_for(
+    loads: Sequence[Load], settings: RunSettings, destinations: Sequence[Destination], limit: int
+) -> budget.Budget:
+    bounds, needs = bounds_and_needs(settings, destinations)
+    jobs = [job for load in loads for job in load.jobs]
+    needs = replace(
+        needs,
+        sizes=[load.size for load in loads],
+        reader_bytes=max((job.source.memory() for job in jobs if isinstance(job.source, Demanding)), default=0),
+        sorts=any(job.resumes is not None for job in jobs),
+        holds=max(
+            (sum(bool(k.context.other) for k in job.links if k.number != job.resumes) for job in jobs), default=0
+        ),
+        computes=any(job.links for job in jobs),
+    )
+    fitted = budget.fit(bounds, needs, limit)
+    if fitted.parsers < budget.useful(bounds, needs.sizes, needs.chunk_bytes).parsers:
+        log.info("Lowered --workers to %d, to fit in %s.", fitted.parsers, show_size(limit))
+    elif fitted.parsers == bounds.parsers < (settings.workers or 0):
+        log.info("Lowered --workers to %d: more would only compete for the cores.", fitted.parsers)
+    return fitted

@@ -1,0 +1,69 @@
+"""SQL to run before and after a table, or a whole run."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from loader.catalog import TableName
+from loader.catalog.tsql import read_text
+from loader.contracts import Database
+from loader.errors import ConfigError
+
+# Strings and comments are matched so that a GO inside one is passed over.
+_GO = re.compile(
+    r"""'[^']*'|"[^"]*"|\[[^\]\n]*\]|--[^\n]*|/\*.*?\*/|^[ \t]*(GO)(?:[ \t]+(\d+))?[ \t]*;?[ \t]*(?:--[^\n]*)?\r?$""",
+    re.IGNORECASE | re.MULTILINE | re.DOTALL,
+)
+
+
+def batches(text: str) -> Iterator[str]:
+    start = 0
+    for match in _GO.finditer(text + "\nGO"):
+        if match[1]:
+            batch, start = text[start : match.start()].strip(), match.end()
+            yield from [batch] * int(match[2] or 1) if batch else ()
+
+
+@dataclass(frozen=True)
+class SqlScript:
+    """With `always`, a script after a whole run is run even when a table failed."""
+
+    sql: str
+    name: str = "SQL script"
+    always: bool = False
+
+    @classmethod
+    def from_file(cls, file: str | os.PathLike[str], always: bool = False) -> "SqlScript":
+        return cls(read_text(Path(file)), Path(file).name, always)
+
+    def run(self, database: Database, table: TableName | None) -> int:
+        return sum(map(database.execute, batches(self.sql)))
+
+
+@dataclass(frozen=True)
+class _OnIndexes:
+    table: str | None = None  # by default, the one being loaded
+    always: bool = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def chosen(self, table: TableName | None) -> TableName:
+        if not (found := TableName.parse(self.table) if self.table else table):
+            raise ConfigError(f"Around a whole run, {self.name} must be given a table.")
+        return found
+
+
+class DisableIndexes(_OnIndexes):
+    """Those that are neither unique nor clustered. Only SQL Server can; elsewhere this does nothing."""
+
+    def run(self, database: Database, table: TableName | None) -> int:
+        return database.disable_indexes(self.chosen(table))
+
+
+class RebuildIndexes(_OnIndexes):
+    def run(self, database: Database, table: TableName | None) -> int:
+        return database.rebuild_indexes(self.chosen(table))

@@ -1,0 +1,130 @@
+"""A chunk of CSV as typed batches. Its rows become JSON records, and so meet the one set of rules."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from loader.catalog import Column
+from loader.coercion.rule import Number
+from loader.columns import slots
+from loader.contracts import INDEX_MASK, POSITION, Bytes, Malformed, Refusal, Tally
+from loader.sources.csv_header import Header
+from loader.sources.json_file import JsonFormat
+
+Record = dict[str, str]
+
+# Stands for a quoted empty cell, which the csv module would not tell from NULL. No decoded text can hold it.
+_EMPTY = "\ud800"
+_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_GROUPED = {
+    ",": re.compile(r"[-+]?\d{1,3}([. \xa0\u202f]\d{3})+(,\d+)?"),
+    ".": re.compile(r"[-+]?\d{1,3}([, '\xa0\u202f]\d{3})+(\.\d+)?"),
+}
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
+_SET_DECIMAL = 'set the source\'s decimal to "," or "."'
+
+
+class CsvDecoder:
+    def __init__(self, header: Header, decimal: str | None, null: str | None, columns: Sequence[Column]) -> None:
+        csv.field_size_limit(2**31 - 1)  # the reader has applied the real limit
+        self._header, self._decimal, self._null = header, decimal, null
+        self._json = JsonFormat().decoder(columns)
+        numeric = {c.name.lower(): c for c in columns if c.type.family in ("integer", "decimal", "float")}
+        self._numeric = {name: numeric[name.lower()] for name in header.names if name.lower() in numeric}
+        self._quoted = re.compile(
+            rf'(?<![^{re.escape(header.delimiter)}\r\n]){" *" * header.spaced}"((?:[^"]++|"")*+)"'
+        )
+
+    def _rows(self, data: Bytes) -> list[list[str]]:
+        text, rows = str(data, "utf-8", "surrogateescape"), list[list[str]]()
+        damaged = not text.isascii() and re.search("[\udc80-\udcff]", text)
+        if '""' in text:
+            text = self._quoted.sub(lambda cell: cell[0] if cell[1] else _EMPTY, text)
+        header = self._header
+        try:
+            for row in csv.reader(
+                io.StringIO(text, ""), delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True
+            ):
+                if damaged and damaged[0] in "".join(row):
+                    raise Malformed(len(rows), 'the text is not UTF-8. Set the source\'s encoding, such as "cp1252"')
+                if "".join(row).replace(_EMPTY, "").strip():
+                    rows.append(row)
+        except csv.Error as error:
+            raise Malformed(len(rows), f"a quote is not closed, or is out of place ({error})") from None
+        return rows
+
+    def _number(self, text: str) -> str | None:
+        """With a decimal point and no grouping, or None if that would be a guess."""
+        text = text.strip()
+        if not self._decimal:
+            doubtful = _COULD_BE_THOUSANDS.fullmatch(text)
+            if doubtful and (doubtful[1] == "," or self._header.delimiter == ";"):
+                return None
+            grouped = any(pattern.fullmatch(text) and not doubtful for pattern in _GROUPED.values())
+            return text.replace(",", ".") if _WITH_COMMA.fullmatch(text) else None if grouped else text
+        if _GROUPED[self._decimal].fullmatch(text):
+            text = re.sub(rf"[^-+\d{self._decimal}]", "", text)
+        return None if self._decimal == "," and "." in text else text.replace(self._decimal, ".")
+
+    def _records(self, data: Bytes) -> tuple[list[Record], dict[int, Refusal]]:
+        names, records, faults = self._header.names, [], {}
+        needed = max(number for number, name in enumerate(names, 1) if name)
+        for index, row in enumerate(self._rows(data)):
+            cells = zip(names, row, strict=False)
+            record = {name: "" if cell == _EMPTY else cell for name, cell in cells if cell and cell != self._null}
+            records.append(record)
+            if len(row) < needed or "".join(row[len(names) :]).replace(_EMPTY, "").strip():
+                faults[index] = Refusal(index, "", "", "", f"the row has {len(row)} cells, and the header {needed}")
+                record |= {f"cell {n + 1}": row[n].replace(_EMPTY, "") for n in range(len(names), len(row))}
+                continue
+            for name, column in self._numeric.items():
+                if (text := record.get(name)) and not text.isdigit():
+                    if (number := self._number(text)) is None:
+                        reason = "its point contradicts the source's decimal" if self._decimal else _SET_DECIMAL
+                        faults.setdefault(
+                            index, Refusal(index, column.name, f'"{text[:60]}"', str(column.type), reason)
+                        )
+                    else:
+                        record[name] = number
+        return records, faults
+
+    def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
+        records, faults = self._records(data)
+        if not records:
+            return
+        own = Tally()
+        for batch in self._json.decode(orjson.dumps(records)[1:-1], first, own):
+            indexes = slots(batch.column(POSITION), np.int64) & INDEX_MASK if faults and len(batch) else None
+            yield batch if indexes is None else batch.filter(~np.isin(indexes, list(faults)))
+        own.ignored = {name for name in own.ignored if name in self._header.names}
+        tally.add(own)
+        for refusal in own.refusals:
+            refusal.reason = refusal.reason.replace("the record has no such key", "the cell is empty")
+            if refusal.value.strip('"') in ("NULL", "null", "NA", "N/A", "#N/A", "\\\\N"):
+                refusal.reason += ". If it means NULL, set the source's null to it"
+        tally.refusals += [refusal for refusal in own.refusals if refusal.index not in faults] + list(faults.values())
+
+    def originals(self, data: Bytes, indexes: Sequence[int]) -> list[bytes]:
+        records, _ = self._records(data)
+        return [orjson.dumps(records[index]) for index in indexes]
+
+    def guessed(self, data: Bytes) -> Iterator[dict[str, Any]]:
+        """For `infer`: cells that look like numbers and booleans are given as such."""
+        records, faults = self._records(data)
+        for fault in faults.values():
+            raise Malformed(fault.index, fault.reason)
+        for record in records:
+            yield {name: self._guess(record[name]) if name in record else None for name in self._header.names if name}
+
+    def _guess(self, text: str) -> Any:
+        if text in ("true", "false", "True", "False", "TRUE", "FALSE"):
+            return text.lower() == "true"
+        number = self._number(text) if text[:1] in "-0123456789" else None
+        return Number(number) if number and _PLAIN_NUMBER.fullmatch(number) else text

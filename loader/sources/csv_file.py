@@ -1,0 +1,103 @@
+"""CSV and TSV files as people save them."""
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from loader.catalog import Column
+from loader.contracts import Bytes, Chunk, Decoder, ReadLimits
+from loader.errors import ConfigError, DataError
+from loader.sources.blocks import blocks
+from loader.sources.csv_header import Header, find_header
+from loader.sources.file import FileSource
+from loader.sources.streams import open_text
+
+if TYPE_CHECKING:
+    from loader.sources.csv_decode import CsvDecoder
+
+_HEADER_BYTES = 2**17
+
+
+@dataclass(frozen=True)
+class CsvFormat:
+    header: Header
+    decimal: str | None
+    null: str | None
+
+    def _decoder(self, columns: Sequence[Column]) -> "CsvDecoder":
+        from loader.sources.csv_decode import CsvDecoder  # only parsers pay for pyarrow
+
+        return CsvDecoder(self.header, self.decimal, self.null, columns)
+
+    def decoder(self, columns: Sequence[Column]) -> Decoder:
+        return self._decoder(columns)
+
+    def records(self, data: Bytes) -> Iterator[dict[str, Any]]:
+        return self._decoder(()).guessed(data)
+
+
+def _whole_rows(header: Header) -> re.Pattern[bytes]:
+    """A quote counts only at the start of a cell, so 5" in the middle of one opens nothing."""
+    separator, blanks = re.escape(header.delimiter), " *+" * header.spaced
+    cell = rf'{blanks}(?:"(?:[^"]++|"")*+"|(?!"))[^{separator}\r\n]*+'
+    return re.compile(rf"(?:(?>{cell}(?:{separator}{cell})*+[\r\n]))*+".encode())
+
+
+@dataclass(frozen=True)
+class CsvSource(FileSource):
+    """An empty cell is NULL, and a quoted empty one is empty text."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    skip_lines: int = 0
+    null: str | None = None
+    expected: tuple[str, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and not (len(self.delimiter) == 1 and self.delimiter.isascii()):
+            raise ConfigError('delimiter must be one character, such as ";" or "\\t".')
+        if self.decimal not in (None, ".", ","):
+            raise ConfigError('decimal must be "." or ",".')
+        if not isinstance(self.skip_lines, int) or self.skip_lines < 0:
+            raise ConfigError("skip_lines must be a whole number.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ConfigError(f"There is no encoding {self.encoding}.") from None
+
+    @property
+    def name(self) -> str:
+        return f"Csv:{self.path.name}"
+
+    def expecting(self, names: Sequence[str]) -> "CsvSource":
+        return replace(self, expected=tuple(names))
+
+    def _header(self, limits: ReadLimits, encoding: str | None) -> tuple[Header, int]:
+        with open_text(self.path, limits.window_bytes, encoding) as text:
+            lines = text.stream.read(_HEADER_BYTES).splitlines(keepends=True)
+        start = b"".join(lines[self.skip_lines :]).decode(errors="replace")
+        header = find_header(start, self.delimiter, self.expected)
+        return header, sum(map(len, lines[: self.skip_lines + header.lines]))
+
+    def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
+        encoding = None if codecs.lookup(self.encoding or "utf-8").name == "utf-8" else self.encoding
+        header, size = self._header(limits, encoding)
+        form, rows = CsvFormat(header, self.decimal, self.null), _whole_rows(header)
+
+        def find_cut(data: bytearray, end: int) -> tuple[int, int] | None:
+            if data.find(b'"', 0, end) < 0:
+                cut = max(data.rfind(b"\n", 0, end), data.rfind(b"\r", 0, end)) + 1
+            else:
+                cut = match.end() if (match := rows.match(data, 0, end)) else 0
+            return (cut, cut) if cut else None
+
+        with open_text(self.path, limits.window_bytes, encoding) as text:
+            if "\ufffd" in "".join(header.names):
+                raise DataError('the header is not UTF-8. Set the source\'s encoding, such as "cp1252"')
+            text.stream.read(size)
+            # Each cell becomes a Python object, so chunks are kept small.
+            for block, _ in blocks(text.stream, replace(limits, chunk_bytes=min(limits.chunk_bytes, 2**18)), find_cut):
+                yield Chunk(form, block, text.progress())

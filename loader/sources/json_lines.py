@@ -1,0 +1,50 @@
+"""A file with one JSON object on each line. The loader's own reject files are of this kind."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from loader.contracts import Chunk, Malformed, ReadLimits
+from loader.errors import DataError
+from loader.sources.blocks import blocks
+from loader.sources.file import FileSource
+from loader.sources.json_file import JsonFormat
+from loader.sources.streams import open_text
+
+_NEWEST_REJECTS_FORMAT = 1
+
+
+def _last_line_end(data: bytearray, end: int) -> tuple[int, int] | None:
+    cut = max(data.rfind(b"\n", 0, end), data.rfind(b"\r", 0, end))
+    return (cut, cut + 1) if cut >= 0 else None
+
+
+def _originals(lines: list[bytes]) -> Iterator[bytes]:
+    from loader.coercion.rule import json_text  # only this case needs pyarrow in the reader
+
+    for index, reject in enumerate(JsonFormat().records(b",".join(lines))):
+        if not isinstance(original := reject.get("original"), dict | str) or not str(reject.get("format")).isdecimal():
+            raise Malformed(index, "this is not a line of a reject file")
+        if int(reject["format"]) > _NEWEST_REJECTS_FORMAT:
+            raise DataError("a newer devdb-loader wrote this reject file. Upgrade it")
+        if isinstance(original, str):
+            yield original.encode(errors="surrogateescape")
+        else:
+            yield json_text(original).encode(errors="backslashreplace")
+
+
+@dataclass(frozen=True)
+class JsonLinesSource(FileSource):
+    """Of a file named *.rejects.jsonl, it reads the original records."""
+
+    @property
+    def name(self) -> str:
+        return f"JsonLines:{self.path.name}"
+
+    def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
+        with open_text(self.path, limits.window_bytes) as text:
+            for block, _ in blocks(text.stream, limits, _last_line_end):
+                lines = list(filter(None, map(bytes.strip, bytes(block).splitlines())))
+                if lines and self.path.name.lower().endswith(".rejects.jsonl"):
+                    lines = list(_originals(lines))
+                if lines:
+                    yield Chunk(JsonFormat(), b",".join(lines), text.progress())

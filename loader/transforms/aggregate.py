@@ -1,0 +1,107 @@
+"""Aggregate."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from loader import spool
+from loader.catalog import Column, SqlType
+from loader.catalog.tsql import parse_columns
+from loader.contracts import FAILURE, POSITION, Chunk, Derived, ReadLimits, Spool, StepContext
+from loader.errors import ConfigError, LoaderError
+from loader.rows import Row, rows_of
+from loader.sources.records import chunks_of
+from loader.transforms.base import BYTES_A_PYTHON_VALUE, Base, Function, Names, described, kept, listed, loose
+from loader.transforms.engine import Engine, engine, quote
+
+_SQL = {
+    "count": "COUNT({})",
+    "sum": "SUM({})",
+    "min": "MIN({})",
+    "max": "MAX({})",
+    "first": f"arg_min_null({{}}, {POSITION})",
+    "last": f"arg_max_null({{}}, {POSITION})",
+}
+_SIZE = Column("__size", SqlType("bigint"))
+
+
+@dataclass(frozen=True)
+class Aggregate(Base):
+    """`values` maps each new column to "count", to (operation, column), or to (function of a group's rows, type).
+
+    Groups come out in the order of their keys.
+    """
+
+    values: Mapping[str, str | Sequence[Any]]
+    by: Names = ()
+
+    def _parts(self, inputs: Sequence[Column]) -> Iterator[tuple[Derived, str | Function]]:
+        """Each new column, with its SQL or its function."""
+        for name, given in self.values.items():
+            parts: list[Any] = [given] if isinstance(given, str) or callable(given) else list(given)
+            how, what, *_ = [*parts, None, None]
+            if callable(how):
+                if not isinstance(what, str):
+                    raise ConfigError(f"Aggregate: give {name} as (function, type), such as (median, 'float').")
+                yield Derived(Column(name, parse_columns(f"c {what}")[0].type), None), how
+                continue
+            self.choose(name, str(how), *_SQL)
+            if how == "count":
+                counted = quote(self.find(inputs, what).name) if what else "*"
+                yield Derived(Column(name, SqlType("bigint")), None), _SQL[how].format(counted)
+                continue
+            source = self.find(inputs, str(what))
+            column, sql = loose(source, name), _SQL[str(how)].format(quote(source.name))
+            if how == "sum":
+                if source.type.family not in ("integer", "decimal", "float"):
+                    raise ConfigError(f"Aggregate cannot sum {source.name}, which is {source.type}.")
+                kind = (
+                    SqlType("float") if source.type.family == "float" else SqlType.of("decimal", 38, source.type.scale)
+                )
+                kind = SqlType("bigint") if source.type.family == "integer" else kind
+                column, sql = Column(name, kind), f"CAST({sql} AS {'double' if kind.name == 'float' else kind})"
+            yield Derived(column, source.name), sql
+
+    def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
+        return [*kept(self.find(inputs, name) for name in listed(self.by)), *(new for new, _ in self._parts(inputs))]
+
+    def gather(self, rows: Spool, context: StepContext, limits: ReadLimits) -> Iterator[Chunk]:
+        keys, parts = [self.find(context.inputs, name) for name in listed(self.by)], list(self._parts(context.inputs))
+        built_in = {new.column: how for new, how in parts if isinstance(how, str)} | {_SIZE: "COUNT(*)"}
+        functions = {new.column.name: how for new, how in parts if not isinstance(how, str)}
+        order = [f"t.{quote(key.name)}" for key in keys]
+        selected = ", ".join([*order, *(f"{sql} AS {quote(column.name)}" for column, sql in built_in.items())])
+        grouping = f" GROUP BY {', '.join(order)} ORDER BY {', '.join(order)}" if keys else ""
+        with engine(self.name, rows, limits.engine_bytes) as db:
+            groups = db.query(f"SELECT {selected} FROM t{grouping}", t=rows)
+            if not functions:
+                yield from spool.held_chunks(groups, limits)
+                return
+            results = (result for batch in groups for result in rows_of(batch, [*keys, *built_in]))
+            yield from chunks_of(self._custom(db, rows, order, results, functions, limits.engine_bytes), limits)
+
+    def _custom(
+        self,
+        db: Engine,
+        rows: Spool,
+        order: list[str],
+        results: Iterator[Row],
+        functions: dict[str, Function],
+        memory: int,
+    ) -> Iterator[Row]:
+        """A second stream has the rows themselves, in the same order as the groups."""
+        batches = db.query(f"SELECT * FROM t ORDER BY {', '.join([*order, POSITION])}", t=rows)
+        members = (row for batch in batches for row in rows_of(batch, rows.columns))
+        for result in results:
+            size = result.pop(_SIZE.name)
+            if size * len(rows.columns) * BYTES_A_PYTHON_VALUE > memory // 2:
+                raise LoaderError(
+                    f"Aggregate's function cannot be given a group of {size:,} rows. Raise --memory-limit"
+                )
+            group = list(islice(members, size))
+            try:
+                result.update({name: function(group) for name, function in functions.items()})
+            except Exception as error:
+                result[FAILURE] = described(error)
+            yield result

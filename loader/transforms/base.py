@@ -1,0 +1,101 @@
+"""What the built-in transforms share."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from loader.catalog import Column
+from loader.catalog.model import find_column
+from loader.catalog.tsql import parse_columns
+from loader.contracts import Derived, Fail
+from loader.errors import ConfigError
+
+Function = Callable[..., Any]
+Names = str | Sequence[str]
+Item = TypeVar("Item")
+
+ROWS_A_BATCH = 4096  # of those that a transform makes out of fewer
+BYTES_A_PYTHON_VALUE = 110  # with its place in a dictionary
+
+
+class Base:
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
+        return kept(inputs)
+
+    def find(self, columns: Iterable[Column], name: str) -> Column:
+        return find_column(columns, name, f"{self.name}'s input")
+
+    def choose(self, setting: str, value: str, *choices: str) -> None:
+        if value not in choices:
+            raise ConfigError(f"{self.name}: {setting} must be one of {', '.join(choices)}, not {value}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reshaping(Base):
+    """A function's output has its input's columns, with `adds` and without `drops`."""
+
+    adds: str | Sequence[Column] = ()
+    drops: Names = ()
+
+    def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
+        dropped = [self.find(inputs, name) for name in listed(self.drops)]
+        outputs = {column.name.lower(): Derived(column, column.name) for column in inputs if column not in dropped}
+        for column in parse_columns(self.adds):
+            old = outputs.get(column.name.lower())
+            outputs[column.name.lower()] = Derived(column, old.origin if old else None)
+        return list(outputs.values())
+
+    def inputs(self, outputs: Sequence[Column]) -> Sequence[Column]:
+        return without(outputs, (column.name for column in parse_columns(self.adds)))
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def paired(names: Names | Mapping[str, str]) -> dict[str, str]:
+    return dict(names) if isinstance(names, Mapping) else {name: name for name in listed(names)}
+
+
+def kept(columns: Iterable[Column]) -> list[Derived]:
+    return [Derived(column, column.name) for column in columns]
+
+
+def without(columns: Iterable[Column], names: Iterable[str]) -> list[Column]:
+    unwanted = {name.lower() for name in names}
+    return [column for column in columns if column.name.lower() not in unwanted]
+
+
+def loose(column: Column, name: str | None = None) -> Column:
+    return replace(column, name=name or column.name, nullable=True, identity=None, default=None)
+
+
+def described(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def call_each(
+    name: str, function: Function, batch: pa.RecordBatch, arguments: Iterable[tuple[Any, ...]], fail: Fail
+) -> Iterator[tuple[int, Any]]:
+    """Each row's number and the function's answer. A row for which it raises has failed."""
+    failed: dict[int, str] = {}
+    for row, given in enumerate(arguments):
+        try:
+            answer = function(*given)
+        except Exception as error:
+            failed[row] = described(error)
+        else:
+            yield row, answer
+    if failed:
+        fail(batch.take(list(failed)), f"{name}'s function raised", list(failed.values()))
+
+
+def take(batch: pa.RecordBatch, rows: Any) -> pa.RecordBatch:
+    return batch.take(np.asarray(rows, np.int64))

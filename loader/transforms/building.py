@@ -1,0 +1,80 @@
+"""Turns what users' functions return back into batches, under the value rules of the declared columns."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from loader.catalog import Column
+from loader.coercion import rule_for
+from loader.coercion.arrays import convert
+from loader.coercion.records import kinds_of, without_rows
+from loader.coercion.rule import json_text
+from loader.columns import batch_schema
+from loader.contracts import POSITION, Fail
+from loader.errors import ConfigError, suggest
+from loader.natural import natural
+from loader.rows import Row
+from loader.transforms.base import ROWS_A_BATCH, take
+
+
+class Builder:
+    def __init__(self, name: str, inputs: Sequence[Column], outputs: Sequence[Column]) -> None:
+        self._name, self._schema = name, batch_schema(outputs)
+        self._inputs = {column.name.lower(): column for column in inputs}
+        self._rules = {column.name.lower(): rule_for(column) for column in outputs}
+        self._spellings: dict[str, str] = {}
+
+    def _key(self, name: str) -> str:
+        if name not in self._spellings:
+            if (key := str(name).lower()) not in self._rules and key not in self._inputs:
+                hint = suggest(str(name), self._schema.names[:-1]) or " Declare it with adds."
+                raise ConfigError(f"{self._name}'s function returned {name}, which is not one of its columns.{hint}")
+            self._spellings[name] = key
+        return self._spellings[name]
+
+    def rows(
+        self, batch: pa.RecordBatch, answers: Iterable[tuple[int, Row, Any]], fail: Fail
+    ) -> Iterator[pa.RecordBatch]:
+        """Each answer has an input row's number, that row, and the values that are to replace its own."""
+        answers = iter(answers)
+        while part := list(islice(answers, ROWS_A_BATCH)):
+            if not all(isinstance(answer, Mapping) for *_, answer in part):
+                raise ConfigError(f"{self._name}'s function must give each row as a dictionary")
+            rows = [{self._key(k): value for side in sides for k, value in side.items()} for _, *sides in part]
+            results = {}
+            for key, rule in self._rules.items():
+                values = [row.get(key) for row in rows]
+                array, reasons = rule.convert(values, kinds_of(values))
+                results[key] = array, {row: (json_text(values[row]), reason) for row, reason in reasons.items()}
+            yield self._finish(take(batch, [number for number, *_ in part]), results, fail)
+
+    def arrays(self, batch: pa.RecordBatch, answer: Any, fail: Fail) -> pa.RecordBatch:
+        """`answer` holds ordinary Arrow columns, to replace the batch's own."""
+        table = pa.table(answer)
+        if len(table) != len(batch):
+            raise ConfigError(f"with batch=True, {self._name}'s function must return as many rows as it is given")
+        given = {self._key(name): table.column(name).combine_chunks() for name in table.column_names}
+        results = {}
+        for key, rule in self._rules.items():
+            old, new = self._inputs.get(key), given.get(key)
+            # A column that was only passed on keeps the digits that ordinary Arrow lacks.
+            if old and (new is None or new.equals(natural(batch.column(old.name), old.type))):
+                results[key] = convert(batch.column(old.name), old.type, rule)
+            else:
+                results[key] = convert(pa.nulls(len(batch)) if new is None else new, None, rule)
+        return self._finish(batch, results, fail)
+
+    def _finish(
+        self, parents: pa.RecordBatch, results: Mapping[str, tuple[pa.Array, dict[int, tuple[str, str]]]], fail: Fail
+    ) -> pa.RecordBatch:
+        failed: set[int] = set()
+        for key, (_, faults) in results.items():
+            column, rows = self._rules[key].column, sorted(faults.keys() - failed)
+            if rows:
+                reason = f"{self._name} gave a value that does not fit {column.type}"
+                fail(take(parents, rows), reason, ["{:.60}: {}".format(*faults[row]) for row in rows], column.name)
+                failed.update(rows)
+        arrays = [*(array for array, _ in results.values()), parents.column(POSITION)]
+        return without_rows(pa.RecordBatch.from_arrays(arrays, schema=self._schema), list(failed))

@@ -1,0 +1,51 @@
+"""Map and Multiply: the user's function makes the rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from loader.contracts import Apply, Fail, StepContext
+from loader.rows import natural_batch, rows_of
+from loader.transforms.base import Function, Reshaping, call_each
+from loader.transforms.building import Builder
+
+
+@dataclass(frozen=True)
+class Map(Reshaping):
+    """The function returns the columns to change, or changes its row in place."""
+
+    function: Function
+    batch: bool = False
+
+    def start(self, context: StepContext) -> Apply:
+        builder = Builder(self.name, context.inputs, [derived.column for derived in self.columns(context.inputs)])
+
+        def apply(batch: pa.RecordBatch, fail: Fail) -> Iterable[pa.RecordBatch]:
+            if self.batch:
+                return [builder.arrays(batch, self.function(natural_batch(batch, context.inputs)), fail)]
+            rows = rows_of(batch, context.inputs)
+            answers = call_each(self.name, self.function, batch, zip(rows), fail)
+            return builder.rows(batch, ((n, rows[n], {} if answer is None else answer) for n, answer in answers), fail)
+
+        return apply
+
+
+@dataclass(frozen=True)
+class Multiply(Reshaping):
+    """The function returns any number of rows for each one, each with the columns to change."""
+
+    function: Function
+
+    def start(self, context: StepContext) -> Apply:
+        builder = Builder(self.name, context.inputs, [derived.column for derived in self.columns(context.inputs)])
+
+        def apply(batch: pa.RecordBatch, fail: Fail) -> Iterable[pa.RecordBatch]:
+            rows = rows_of(batch, context.inputs)
+            # Gathered first, so that a row whose function raises half way gives nothing.
+            answers = call_each(
+                self.name, lambda row: list(map(dict, self.function(row) or ())), batch, zip(rows), fail
+            )
+            return builder.rows(batch, ((n, rows[n], child) for n, children in answers for child in children), fail)
+
+        return apply

@@ -1,0 +1,148 @@
+"""Lookup and CrossJoin, which keep their other source in each parser's memory."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from loader import spool
+from loader.catalog import Column
+from loader.coercion import rule_for
+from loader.coercion.arrays import convert
+from loader.columns import batch_schema
+from loader.contracts import POSITION, Apply, Derived, Fail, StepContext
+from loader.errors import DataError, LoaderError
+from loader.natural import exact_values
+from loader.rows import rows_of
+from loader.transforms.base import (
+    BYTES_A_PYTHON_VALUE,
+    ROWS_A_BATCH,
+    Function,
+    Names,
+    call_each,
+    kept,
+    loose,
+    paired,
+    take,
+    without,
+)
+from loader.transforms.building import Builder
+from loader.transforms.pairing import Joining, WithOther
+from loader.units import show_size
+
+
+def _hold(name: str, context: StepContext, python_columns: int) -> pa.RecordBatch:
+    """`python_columns` is how many values of each row will become Python objects."""
+    assert context.other
+    rows = sum(map(len, spool.batches(context.other)))
+    needed = 2 * spool.size(context.other) + rows * python_columns * BYTES_A_PYTHON_VALUE
+    if needed > context.memory:
+        raise LoaderError(
+            f"{name} needs {show_size(needed)} in each worker for its {rows:,} rows, and has "
+            f"{show_size(context.memory)}. Raise --memory-limit, lower --workers, or use MergeJoin, which spills to disk"
+        )
+    return spool.whole(context.other)
+
+
+def _keys(arrays: Iterable[pa.Array], columns: Iterable[Column]) -> Iterator[tuple[Any, ...]]:
+    return zip(*(exact_values(array, column.type) for array, column in zip(arrays, columns, strict=True)), strict=True)
+
+
+@dataclass(frozen=True)
+class Lookup(WithOther):
+    """`on` maps our columns to the other's. `take` maps the other's to their new names; by default it takes all."""
+
+    on: Names | Mapping[str, str]
+    take: Names | Mapping[str, str] = ()
+    miss: str = "fail"
+
+    def __post_init__(self) -> None:
+        self.choose("miss", self.miss, "fail", "null", "drop")
+
+    def _taken(self) -> dict[str, Column]:
+        rest = [column.name for column in without(self.other_columns, paired(self.on).values())]
+        found = {self.find_other(old): new for old, new in paired(self.take or rest).items()}
+        return {column.name: loose(column, new) for column, new in found.items()}
+
+    def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
+        for ours, theirs in paired(self.on).items():
+            self.find(inputs, ours)
+            self.find_other(theirs)
+        taken = self._taken().values()
+        return [*kept(without(inputs, (c.name for c in taken))), *(Derived(column, None) for column in taken)]
+
+    def inputs(self, outputs: Sequence[Column]) -> Sequence[Column]:
+        needed = without(outputs, (column.name for column in self._taken().values()))
+        keys = (loose(self.find_other(theirs), ours) for ours, theirs in paired(self.on).items())
+        return [*needed, *without(keys, (column.name for column in needed))]
+
+    def start(self, context: StepContext) -> Apply:
+        ours = [self.find(context.inputs, name) for name in paired(self.on)]
+        theirs = [self.find_other(name) for name in paired(self.on).values()]
+        other, taken = _hold(self.name, context, len(ours) + 1), self._taken()
+        # A key that our column could not hold becomes NULL, and matches nothing.
+        arrays = [convert(other.column(t.name), t.type, rule_for(o))[0] for o, t in zip(ours, theirs, strict=True)]
+        index: dict[tuple[Any, ...], int] = {}
+        for row, key in enumerate(_keys(arrays, ours)):
+            if None not in key and index.setdefault(key, row) != row:
+                raise DataError(
+                    f"Lookup: rows {index[key] + 1:,} and {row + 1:,} of {self.other.name} have the same key"
+                )
+        outputs = [derived.column for derived in self.columns(context.inputs)]
+        own, schema = [column.name for column in outputs[: len(outputs) - len(taken)]], batch_schema(outputs)
+
+        def apply(batch: pa.RecordBatch, fail: Fail) -> list[pa.RecordBatch]:
+            keys = list(_keys((batch.column(column.name) for column in ours), ours))
+            rows = pa.array(map(index.get, keys), pa.int64())
+            # As with a foreign key, a NULL refers to nothing, and is no miss.
+            missed = np.array([key not in index and None not in key for key in keys], bool)
+            if self.miss == "fail" and missed.any():
+                details = [", ".join(map(str, keys[row])) for row in np.flatnonzero(missed)]
+                fail(batch.filter(missed), f"Lookup found no row in {self.other.name}", details, ours[0].name)
+            arrays = [
+                *map(batch.column, own),
+                *(other.column(name).take(rows) for name in taken),
+                batch.column(POSITION),
+            ]
+            result = pa.RecordBatch.from_arrays(arrays, schema=schema)
+            return [result if self.miss == "null" else result.filter(~missed)]
+
+        return apply
+
+
+@dataclass(frozen=True)
+class CrossJoin(Joining):
+    """Pairs each row with every row of the other source. `combine` gives the columns to change, or None to skip."""
+
+    combine: Function | None = None
+
+    def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
+        return self.joined(inputs, (), self.combine is not None)
+
+    def inputs(self, outputs: Sequence[Column]) -> Sequence[Column]:
+        return self.inputs_given(outputs, ())
+
+    def start(self, context: StepContext) -> Apply:
+        other = _hold(self.name, context, len(self.other_columns) if self.combine else 0)
+        outputs, brought = [derived.column for derived in self.columns(context.inputs)], self.brought(context.inputs)
+        others = rows_of(other, self.other_columns) if self.combine else []
+        builder = Builder(self.name, [*context.inputs, *brought], outputs)
+
+        def apply(batch: pa.RecordBatch, fail: Fail) -> Iterator[pa.RecordBatch]:
+            ours, total = rows_of(batch, context.inputs) if self.combine else [], len(batch) * len(other)
+            for start in range(0, total, ROWS_A_BATCH):
+                lefts, rights = np.divmod(np.arange(start, min(total, start + ROWS_A_BATCH)), len(other))
+                left, right = take(batch, lefts), take(other, rights)
+                if not self.combine:
+                    arrays = [*left.columns[:-1], *right.columns[:-1], left.column(POSITION)]
+                    yield pa.RecordBatch.from_arrays(arrays, schema=batch_schema(outputs))
+                    continue
+                pairs = [(dict(ours[i]), dict(others[j])) for i, j in zip(lefts, rights, strict=True)]
+                answers = call_each(self.name, self.combine, left, pairs, fail)
+                yield from builder.rows(
+                    left, ((n, pairs[n][1] | pairs[n][0], a) for n, a in answers if a is not None), fail
+                )
+
+        return apply

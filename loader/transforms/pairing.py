@@ -1,0 +1,50 @@
+"""What the transforms with a second source share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from loader.catalog import Column
+from loader.catalog.model import find_column
+from loader.contracts import Derived, Source
+from loader.declared import declared_columns
+from loader.errors import ConfigError
+from loader.transforms.base import Base, Reshaping, kept, loose, without
+
+
+@dataclass(frozen=True)
+class WithOther(Base):
+    other: Source
+
+    @property
+    def other_columns(self) -> Sequence[Column]:
+        if not (columns := declared_columns(self.other, infer=True)):
+            raise ConfigError(f"{self.name}: give its source, {self.other.name}, columns such as 'Id int, Name text'.")
+        return columns
+
+    def find_other(self, name: str) -> Column:
+        return find_column(self.other_columns, name, f"{self.name}'s other source")
+
+
+@dataclass(frozen=True)
+class Joining(WithOther, Reshaping):
+    """The output has the columns of both sides."""
+
+    def brought(self, inputs: Sequence[Column]) -> list[Column]:
+        return without(map(loose, self.other_columns), (column.name for column in inputs))
+
+    def joined(self, inputs: Sequence[Column], keys: Sequence[str], combined: bool) -> Sequence[Derived]:
+        """`keys` are the other side's columns that may share a name with an input."""
+        brought = self.brought(inputs)
+        clashes = without(self.other_columns, [*keys, *(column.name for column in brought)])
+        if clashes and not combined:
+            raise ConfigError(
+                f"{self.name}: both sides have {clashes[0].name}. Rename one, or give a combine function."
+            )
+        if not combined and (self.adds or self.drops):
+            raise ConfigError(f"{self.name}: adds and drops describe the rows of a combine function.")
+        own = kept(inputs)
+        outputs = Reshaping.columns(self, [*inputs, *brought])
+        return [Derived(column, origin if any(origin == o for _, o in own) else None) for column, origin in outputs]
+
+    def inputs_given(self, outputs: Sequence[Column], keys: Sequence[str]) -> Sequence[Column]:
+        return without(Reshaping.inputs(self, outputs), (c.name for c in without(self.other_columns, keys)))

@@ -1,0 +1,85 @@
+"""Sort."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+
+from loader.catalog import Column
+from loader.contracts import POSITION, Apply, Chunk, Derived, Fail, ReadLimits, Spool, StepContext
+from loader.errors import ConfigError
+from loader.rows import rows_of
+from loader.spool import held_chunks, size
+from loader.transforms.base import Base, Function, Names, call_each, kept, listed, take
+from loader.transforms.engine import engine, quote
+
+_KEY = "__key"
+_INVERTED = bytes(range(255, -1, -1))
+
+
+def sortable(value: Any) -> bytes:
+    """Bytes that sort as the value does, so that DuckDB can order by a Python key. None comes first."""
+    if value is None:
+        return b"\1"
+    if isinstance(value, tuple | list):
+        return b"\2" + b"".join(map(sortable, value)) + b"\0"
+    if isinstance(value, int | float | Decimal):
+        number = Decimal(value)
+        if number.is_nan():
+            raise ValueError("NaN has no place in an order")
+        digits = bytes(digit + 1 for digit in number.as_tuple().digits).rstrip(b"\1")
+        magnitude = (2**32 - 1 if number.is_infinite() else number.adjusted() + 2**31).to_bytes(4) + digits + b"\0"
+        return b"\4" if not number else b"\5" + magnitude if number > 0 else b"\3" + magnitude.translate(_INVERTED)
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    if isinstance(value, date | time | UUID | str):
+        value = str(value).encode(errors="surrogatepass")
+    if not isinstance(value, bytes):
+        raise TypeError(f"a sort key cannot hold a {type(value).__name__}")
+    return b"\6" + value.replace(b"\0", b"\0\xff") + b"\0\0"
+
+
+@dataclass(frozen=True)
+class Sort(Base):
+    """By columns or by a `key` function. `descending` is True, or names some of the columns. Ties keep their order."""
+
+    by: Names = ()
+    descending: bool | Names = False
+    key: Function | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.by) == bool(self.key):
+            raise ConfigError("Sort takes either columns to sort by or a key function.")
+
+    def _order(self, inputs: Sequence[Column]) -> list[str]:
+        names = [self.find(inputs, name).name for name in listed(self.by)] or [_KEY]
+        if isinstance(self.descending, bool):
+            down = names * self.descending
+        else:
+            down = [self.find(inputs, name).name for name in listed(self.descending)]
+        return [quote(name) + " DESC" * (name in down) for name in names]
+
+    def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
+        self._order(inputs)
+        return kept(inputs)
+
+    def start(self, context: StepContext) -> Apply:
+        def apply(batch: pa.RecordBatch, fail: Fail) -> list[pa.RecordBatch]:
+            if not (key := self.key):
+                return [batch]
+            rows = zip(rows_of(batch, context.inputs))
+            keys = dict(call_each(self.name, lambda row: sortable(key(row)), batch, rows, fail))
+            return [take(batch, list(keys)).append_column(_KEY, pa.array(keys.values(), pa.binary()))]
+
+        return apply
+
+    def gather(self, rows: Spool, context: StepContext, limits: ReadLimits) -> Iterator[Chunk]:
+        if size(rows):
+            names = ", ".join(quote(column.name) for column in context.inputs)
+            order = ", ".join([*self._order(context.inputs), POSITION])
+            with engine(self.name, rows, limits.engine_bytes) as db:
+                yield from held_chunks(db.query(f"SELECT {names} FROM t ORDER BY {order}", t=rows), limits)
