@@ -1,0 +1,95 @@
+"""The public names. `from loader import Name` finds them here."""
+
+from loader.cancellation import CancellationToken
+from loader.catalog import Column, SqlType, TableName
+from loader.contracts import Blocking, Derived, Destination, Script, Source, Transform
+from loader.destinations.duckdb import DuckDB
+from loader.destinations.memory import MemoryDestination
+from loader.destinations.postgres import Postgres
+from loader.destinations.sqlserver import SqlServer
+from loader.errors import Cancelled, ConfigError, DataError, LoaderError, TargetError
+from loader.pipeline import Pipeline, PipelineBuilder, run_all
+from loader.planning.blueprint import Sink, Step
+from loader.plugins import Artifact, ArtifactType, Parameter, SourcePlugin
+from loader.registry import Registry
+from loader.results import DestinationResult, PipelineResult, StepResult
+from loader.scripts import DisableIndexes, RebuildIndexes, SqlScript
+from loader.settings import RunSettings, TableSettings
+from loader.sources.csv_file import CsvSource
+from loader.sources.database import DatabaseSource
+from loader.sources.json_file import JsonSource
+from loader.sources.json_lines import JsonLinesSource
+from loader.sources.memory import MemorySource
+from loader.transforms import (
+    Aggregate,
+    CrossJoin,
+    Duplicate,
+    Filter,
+    Lookup,
+    Map,
+    Mask,
+    MergeJoin,
+    Multiply,
+    Rename,
+    Sort,
+    ValidateXml,
+    WholeTable,
+)
+
+__all__ = [
+    "Aggregate",
+    "Artifact",
+    "ArtifactType",
+    "Blocking",
+    "CancellationToken",
+    "Cancelled",
+    "Column",
+    "ConfigError",
+    "CrossJoin",
+    "CsvSource",
+    "DataError",
+    "DatabaseSource",
+    "Derived",
+    "Destination",
+    "DestinationResult",
+    "DisableIndexes",
+    "DuckDB",
+    "Duplicate",
+    "Filter",
+    "JsonLinesSource",
+    "JsonSource",
+    "LoaderError",
+    "Lookup",
+    "Map",
+    "Mask",
+    "MemoryDestination",
+    "MemorySource",
+    "MergeJoin",
+    "Multiply",
+    "Parameter",
+    "Pipeline",
+    "PipelineBuilder",
+    "PipelineResult",
+    "Postgres",
+    "RebuildIndexes",
+    "Registry",
+    "Rename",
+    "RunSettings",
+    "Script",
+    "Sink",
+    "Sort",
+    "Source",
+    "SourcePlugin",
+    "SqlScript",
+    "SqlServer",
+    "SqlType",
+    "Step",
+    "StepResult",
+    "TableName",
+    "TableSettings",
+    "TargetError",
+    "Transform",
+    "ValidateXml",
+    "WholeTable",
+    "run_all",
+]

@@ -41,7 +41,7 @@ def _hold(name: str, context: StepContext, python_columns: int) -> pa.RecordBatc
     if needed > context.memory:
         raise LoaderError(
             f"{name} needs {show_size(needed)} in each worker for its {rows:,} rows, and has "
-            f"{show_size(context.memory)}. Raise --memory-limit, lower --workers, or use MergeJoin, which spills to disk"
+            f"{show_size(context.memory)}. Raise --memory-limit, lower --workers, or use MergeJoin, which spills"
         )
     return spool.whole(context.other)
 

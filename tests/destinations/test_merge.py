@@ -73,7 +73,7 @@ def test_merge_agrees_with_a_dictionary(anywhere):
         anywhere.schema(
             "CREATE TABLE T (Id int IDENTITY PRIMARY KEY, A int, B varchar(2) NOT NULL, V nvarchar(5), At int NOT NULL)",
             f"[tables.T]\nmode = 'merge'\nnatural_key = ['A', 'B']\non_duplicate = 'keep_last'\n"
-            f"delete_missing = {json.dumps(delete)}\n{'update_if_newer = ' + repr('At') if newer else ''}",
+            f"delete_missing = {json.dumps(delete)}\n" + "update_if_newer = 'At'" * newer,
         )
         records = [
             {
@@ -117,7 +117,8 @@ def test_append_numbers_on_and_a_repeated_key_fails_a_merge(anywhere):
 
 def test_a_cycle_loads(anywhere):
     anywhere.schema(
-        "CREATE TABLE A (Id int PRIMARY KEY, B int REFERENCES B) CREATE TABLE B (Id int PRIMARY KEY, A int REFERENCES A)"
+        "CREATE TABLE A (Id int PRIMARY KEY, B int REFERENCES B) "
+        "CREATE TABLE B (Id int PRIMARY KEY, A int REFERENCES A)"
     )
     anywhere.file("A", [{"Id": 1, "B": 2}])
     anywhere.file("B", [{"Id": 2, "A": 1}])

@@ -15,7 +15,8 @@ def test_a_table_and_a_query_from_a_live_database(anywhere):
     anywhere.env["FROM"] = anywhere.db.target
     anywhere.config("""
         tables.T.source = { type = "database", connection = "${FROM}", table = "T" }
-        tables.Q.source = { type = "database", connection = "${FROM}", query = 'SELECT "Id" FROM "T" WHERE "Id" < 2' }""")
+        tables.Q.source = {type = "database", connection = "${FROM}", query = 'SELECT "Id" FROM "T" WHERE "Id" < 2'}
+    """)
     copy = f"duckdb:///{anywhere.folder / 'copy.duckdb'}"
     assert [table["rows"] for table in anywhere.load("--target", copy).values()] == [2, 3000]
     with duckdb.connect(anywhere.folder / "copy.duckdb") as db:
