@@ -45,7 +45,7 @@ def test_the_registry(registry, project):
 
 def test_transforms_and_scripts_from_the_config(registry, project):
     (project.folder / "rules.py").write_text(
-        "def short(row): return {'Name': row['Name'][:3]}\ndef odd(row): return row['Id'] % 2"
+        "def short(row): return {'Name': row['Name'] and row['Name'][:3]}\ndef odd(row): return row['Id'] % 2"
     )
     (project.folder / "names.csv").write_text("Id,Name\n1,first\n2,second\n")
     project.config("""

@@ -6,7 +6,7 @@ import sys
 import click
 
 from loader import __version__
-from loader.cli import listing, load, plan, plugins, preview, sample
+from loader.cli import infer, init, listing, load, plan, plugins, preview, sample, schema
 from loader.cli.console import log_to
 from loader.errors import ConfigError, LoaderError, explain
 from loader.reporting.text import safe
@@ -51,6 +51,9 @@ class _Commands(click.Group):
         load.load,
         load.check,
         load.verify,
+        infer.infer,
+        init.init,
+        schema.schema,
         listing.list_tables,
         plan.plan,
         preview.preview,

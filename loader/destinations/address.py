@@ -1,5 +1,6 @@
 """What the user's `target` means."""
 
+import os
 import re
 from pathlib import Path
 
@@ -19,6 +20,12 @@ def anchored(target: str, folder: Path) -> str:
     """The same target, with a DuckDB file taken to be relative to `folder`."""
     file = _duckdb_file(target)
     return f"duckdb:///{folder / file}" if file else target
+
+
+def relocated(target: str, folder: Path) -> str:
+    """The reverse: the same target, as a config file in `folder` would give it."""
+    file = _duckdb_file(target)
+    return f"duckdb:///{Path(os.path.relpath(file, folder)).as_posix()}" if file else target
 
 
 def destination_for(target: str) -> Destination:

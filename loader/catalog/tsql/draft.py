@@ -18,6 +18,9 @@ class Draft:
     def column(self, name: str) -> Column:
         return find_column(self.columns, name, str(self.name))
 
+    def has(self, name: str) -> bool:
+        return any(column.name.lower() == name.lower() for column in self.columns)
+
     def spell(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(self.column(name).name for name in names)
 

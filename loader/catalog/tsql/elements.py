@@ -50,7 +50,7 @@ class Elements:
 
     def _column(self) -> None:
         cursor, name = self.cursor, self.cursor.name()
-        if any(column.name.lower() == name.lower() for column in self.draft.columns):
+        if self.draft.has(name):
             cursor.fail(f"{self.draft.name} has two columns called {name}.")
         if cursor.accept("AS"):
             start = cursor.index

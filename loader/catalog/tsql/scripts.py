@@ -6,9 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from loader.catalog.model import Catalog, Column
+from loader.catalog.tsql.sqlcmd import Variables
 from loader.catalog.tsql.statements import Schema
 from loader.catalog.tsql.tokens import Cursor
 from loader.errors import ConfigError
+
+# Spares us the scripts that only hold data, which can be far larger than the rest.
+_ABOUT_TABLES = re.compile(r"\b(?:TABLE|INDEX|sp_rename|TRANSFER|CREATE\s+TYPE)\b", re.IGNORECASE)
+_UNDOES_A_MIGRATION = re.compile(r"[._]down\.sql$|^down\.sql$|^U[\d._]+__", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:
@@ -28,9 +33,11 @@ def _in_number_order(path: Path) -> list[str | int]:
 
 
 def _parse(scripts: Iterable[tuple[str, str]]) -> Catalog:
-    schema = Schema()
-    for text, origin in scripts:
-        schema.read(Cursor(text, origin))
+    schema, cursors = Schema(), [Cursor(text, origin) for text, origin in scripts if _ABOUT_TABLES.search(text)]
+    for cursor in cursors:
+        schema.read_types(cursor)
+    for cursor in cursors:
+        schema.read(cursor)
     return schema.catalog()
 
 
@@ -50,7 +57,11 @@ def read_scripts(path: Path) -> Catalog:
     files = [path]
     if path.is_dir():
         files = sorted((file for file in path.rglob("*") if file.suffix.lower() == ".sql"), key=_in_number_order)
-    catalog = _parse((read_text(file), str(file)) for file in files)
+        files = [file for file in files if not _UNDOES_A_MIGRATION.search(file.name)]
+    variables = Variables()
+    catalog = _parse((variables.apply(read_text(file)), str(file)) for file in files)
+    if variables.includes_files and not path.is_dir():
+        raise ConfigError(f"{path} includes other scripts with :r, which is not followed. Give their folder instead.")
     if not catalog.tables:
         raise ConfigError(f"Found no CREATE TABLE in {path}.")
     return catalog

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from loader.catalog.model import Catalog, Column, ForeignKey, Index, TableName
+from loader.catalog.tsql import changes
 from loader.catalog.tsql.draft import Draft
-from loader.catalog.tsql.elements import Elements, read_index_body, read_layout, skip_storage
-from loader.catalog.tsql.tokens import Cursor
+from loader.catalog.tsql.elements import Elements, read_index_body, read_layout, read_type, skip_storage
+from loader.catalog.tsql.tokens import Cursor, table_name
 from loader.errors import ConfigError
 
 _ROUTINES = tuple(
     f"{verb} {kind}" for verb in ("CREATE", "ALTER") for kind in ("PROCEDURE", "PROC", "FUNCTION", "TRIGGER", "VIEW")
 )
+_VERBS = ("CREATE", "ALTER", "DROP", "GRANT", "DENY", "REVOKE")
+_RENAME_ARGUMENTS = ("@objname", "@newname", "@objtype")
 _INDEX_STARTS = tuple(f"CREATE {word}" for word in ("INDEX", "UNIQUE", "CLUSTERED", "NONCLUSTERED", "COLUMNSTORE"))
 
 
@@ -21,13 +24,26 @@ class Schema:
     def __init__(self) -> None:
         self.drafts: dict[TableName, Draft] = {}
         self.aliases: dict[str, Column] = {}
+        self._guarded = False  # whether this batch has had an IF
         # Statements about a table that a later file may yet create.
         self._early: dict[TableName, list[tuple[Cursor, int]]] = {}
 
+    def read_types(self, cursor: Cursor) -> None:
+        """A pass of its own, because a folder's types may be filed after the tables that use them."""
+        for index in (index for index, token in enumerate(cursor.tokens) if token.keyword == "CREATE"):
+            cursor.index = index
+            if cursor.accept("CREATE TYPE") and not cursor.at("TO", ",", "FROM"):
+                name = cursor.dotted()[-1].lower()
+                if cursor.accept("FROM"):
+                    self.aliases[name] = replace(read_type(cursor, name, {}), nullable=not cursor.at("NOT NULL"))
+        cursor.index = 0
+
     def read(self, cursor: Cursor) -> None:
-        while cursor.peek().kind != "end":
+        self._guarded = False
+        while (token := cursor.peek()).kind != "end":
             start = cursor.index
-            if cursor.peek().keyword in ("CREATE", "ALTER", "GRANT", "DENY", "REVOKE"):
+            self._guarded = token.keyword == "IF" or (self._guarded and token.kind != "go")
+            if token.keyword in _VERBS or (token.kind != "string" and token.value.lower() == "sp_rename"):
                 self._statement(cursor)
             cursor.index = max(cursor.index, start + 1)
 
@@ -45,6 +61,12 @@ class Schema:
                 self._alter_table(cursor)
             elif cursor.at(*_INDEX_STARTS):
                 self._create_index(cursor)
+            elif kind := cursor.accept("DROP TABLE", "DROP INDEX"):
+                self._drop(cursor, kind)
+            elif cursor.accept("ALTER SCHEMA"):
+                self._transfer(cursor)
+            elif cursor.next().value.lower() == "sp_rename":
+                self._rename(cursor)
         except ConfigError as error:
             if str(error).startswith(cursor.origin):
                 raise
@@ -62,6 +84,8 @@ class Schema:
             elements.read()
         draft.settle()
         skip_storage(cursor)
+        if self._guarded and draft.name in self.drafts:
+            return
         self.drafts[draft.name] = draft
         for earlier, index in self._early.pop(draft.name, []):
             resume, earlier.index = earlier.index, index
@@ -73,23 +97,68 @@ class Schema:
         if name in self.drafts:
             change(self.drafts[name])
             self.drafts[name].settle()
-        else:
+        elif not cursor.at("DROP"):  # scripts begin by dropping what an older database may have
             self._early.setdefault(name, []).append((cursor, start))
 
     def _alter_table(self, cursor: Cursor) -> None:
-        def change(draft: Draft) -> None:
-            checking = cursor.accept("WITH CHECK", "WITH NOCHECK")
-            if cursor.accept("ADD"):
-                elements = Elements(cursor, draft, self.aliases, trusted=checking != "WITH NOCHECK")
-                elements.read()
-                while cursor.accept(","):
-                    elements.read()
-            elif switch := cursor.accept("CHECK CONSTRAINT", "NOCHECK CONSTRAINT"):
-                _switch_keys(cursor, draft, switch == "CHECK CONSTRAINT", checking == "WITH CHECK")
-
         start = cursor.index
         cursor.expect("ALTER TABLE")
-        self._with_table(cursor, start, change)
+        self._with_table(cursor, start, lambda draft: changes.alter(cursor, draft, self.aliases, self._guarded))
+
+    def _drop(self, cursor: Cursor, kind: str) -> None:
+        cursor.accept("IF EXISTS")
+        while True:
+            *owner, name = cursor.dotted()
+            if kind == "DROP TABLE":
+                self._move(table_name([*owner, name]), None)
+            elif draft := self.drafts.get(cursor.table_name() if cursor.accept("ON") else table_name(owner or [""])):
+                changes.drop_named(draft, name)
+            if not cursor.accept(","):
+                return
+
+    def _move(self, old: TableName, new: TableName | None) -> None:
+        """Renames a table, or drops it, along with the keys that refer to it."""
+        if not (moved := self.drafts.pop(old, None)):
+            return
+        if new:
+            moved.name, self.drafts[new] = new, moved
+        for draft in self.drafts.values():
+            keys = (key for key in draft.foreign_keys if new or key.parent != old)
+            draft.foreign_keys = [replace(key, parent=new) if new and key.parent == old else key for key in keys]
+
+    def _transfer(self, cursor: Cursor) -> None:
+        schema = cursor.name()
+        if cursor.accept("TRANSFER OBJECT : :", "TRANSFER"):
+            old = cursor.table_name()
+            self._move(old, TableName(schema, old.name))
+
+    def _rename(self, cursor: Cursor) -> None:
+        given: dict[str, str] = {}
+        while not given or cursor.accept(","):
+            key = cursor.next().text.lower() if cursor.peek(1).keyword == "=" else _RENAME_ARGUMENTS[len(given) % 3]
+            cursor.accept("=")
+            given[key] = cursor.next().value
+        old, new, kind = (given.get(key, "") for key in _RENAME_ARGUMENTS)
+        if old.startswith("@") or new.startswith("@") or not (old and new):
+            return  # known only when the script runs
+        *owner, name = Cursor(
+            old if "[" in old or '"' in old else f"[{old.replace('.', '].[')}]", cursor.origin
+        ).dotted()
+        draft = self.drafts.get(table_name(owner or [""]))
+        if kind.upper() in ("", "OBJECT") and (table := table_name([*owner, name])) in self.drafts:
+            self._move(table, TableName(self.drafts[table].name.schema, new))
+        elif draft and kind.upper() != "INDEX" and draft.has(name):
+            changes.rename_column(draft, name, new)
+            for child in self.drafts.values():
+                child.foreign_keys = [
+                    replace(key, parent_columns=changes.respelled(key.parent_columns, name, new))
+                    if key.parent == draft.name
+                    else key
+                    for key in child.foreign_keys
+                ]
+        elif kind.upper() != "COLUMN":
+            for holder in [draft] if draft else self.drafts.values():
+                changes.rename_named(holder, name, new)
 
     def _create_index(self, cursor: Cursor) -> None:
         start = cursor.index
@@ -119,16 +188,3 @@ class Schema:
         if len(columns) != len(key.columns):
             raise ConfigError(f"The {key} matches no key of {parent.name}.")
         return replace(key, parent=parent.name, parent_columns=columns)
-
-
-def _switch_keys(cursor: Cursor, draft: Draft, enabled: bool, validated: bool) -> None:
-    everything = bool(cursor.accept("ALL"))
-    names: list[str] = []
-    while not everything and (not names or cursor.accept(",")):
-        names.append(cursor.name().lower())
-    draft.foreign_keys = [
-        replace(key, enabled=enabled, trusted=enabled and (key.trusted or validated))
-        if everything or (key.name or "").lower() in names
-        else key
-        for key in draft.foreign_keys
-    ]

@@ -63,6 +63,11 @@ def tokenize(text: str, origin: str) -> Iterator[Token]:
             yield Token(kind, match[0], match.start())
 
 
+def table_name(parts: list[str]) -> TableName:
+    *rest, name = parts
+    return TableName(rest[-1] if rest and rest[-1] else DEFAULT_SCHEMA, name)
+
+
 class Cursor:
     def __init__(self, text: str, origin: str) -> None:
         self.text, self.origin = text, origin
@@ -112,8 +117,7 @@ class Cursor:
         return parts
 
     def table_name(self) -> TableName:
-        *rest, name = self.dotted()
-        return TableName(rest[-1] if rest and rest[-1] else DEFAULT_SCHEMA, name)
+        return table_name(self.dotted())
 
     def integer(self) -> int:
         sign = -1 if self.accept("-", "+") == "-" else 1

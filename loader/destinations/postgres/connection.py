@@ -40,6 +40,8 @@ def translated(connecting: bool = False) -> Iterator[None]:
         state, text = error.sqlstate or "", error.diag.message_primary or " ".join(str(error).split())
         if connecting and (advice := next((_ADVICE[cause] for cause in _ADVICE if cause in text), None)):
             raise TargetError(f"PostgreSQL: {text.rstrip('.')}. {advice}") from None
+        if state == "42501":
+            text += ". The user must own the tables, and have CREATE on their schema"
         lost = state.startswith(_LOST_STATES) or (not state and isinstance(error, psycopg.OperationalError))
         kind = ConnectionLost if lost else TransientError if state in _PASSING_STATES else TargetError
         raise kind(f"PostgreSQL: {text}") from None

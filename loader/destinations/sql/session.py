@@ -119,6 +119,12 @@ class SqlSession(ABC):
             raise type(failure)(f"{script.name}: {failure}") from None
         return StepResult(script.name, "script", rows, time.perf_counter() - start)
 
+    def probe(self) -> None:
+        """Raises unless this login may create tables. Nothing is left behind."""
+        self.db.execute("BEGIN TRANSACTION")
+        self.db.execute(f"CREATE TABLE {self.db.relation(TableName.parse(STAGE_PREFIX + 'probe'))} (a int)")
+        self.db.execute("ROLLBACK")
+
     def execute(self, sql: str) -> int:
         return self.db.execute(sql)
 

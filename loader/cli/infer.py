@@ -1,0 +1,38 @@
+"""`infer`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from loader.cache import files_by_stem, split_name
+from loader.catalog import TableName
+from loader.catalog.ddl import definition
+from loader.cli.options import PATH, common
+from loader.errors import ConfigError
+from loader.plugins import source_from
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=PATH)
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A CSV setting, such as encoding=cp1252.")
+@common
+def infer(files: tuple[Path, ...], settings: tuple[str, ...], **options: Any) -> None:
+    """Print a CREATE TABLE that holds each file, or each file of a folder."""
+    from loader.inference import infer_table  # only this command needs pyarrow in this process
+
+    pairs = (setting.partition("=") for setting in settings)
+    given = {key: int(value) if key == "skip_lines" and value.isdecimal() else value for key, _, value in pairs}
+    found = [
+        f
+        for path in files
+        for f in ([rivals[0] for rivals in files_by_stem(path).values()] if path.is_dir() else [path])
+    ]
+    if not found:
+        raise ConfigError(f"{files[0]} holds no JSON or CSV files.")
+    scripts = []
+    for file in sorted(found):
+        source, stem = source_from({**given, "file": file}, Path()), (split_name(file) or (file.stem,))[0]
+        scripts.append(definition(infer_table(source, TableName.parse(stem), file.name)))
+    # As bytes, so that a redirected file is UTF-8 on every system.
+    click.echo("".join(f"{script}GO\n" for script in scripts).encode(), nl=False)

@@ -1,0 +1,118 @@
+"""Works out a table that holds every value of a file, with nothing refused and nothing rounded."""
+
+import logging
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from loader.catalog import MAX, Column, SqlType, Table, TableName
+from loader.coercion.date_text import read_moment, read_time
+from loader.coercion.numbers import exact
+from loader.coercion.rule import Number, Refused, json_text
+from loader.columns import LAST_TICK, MINUTE
+from loader.contracts import MB, Malformed, ReadLimits, Source
+from loader.errors import DataError
+
+_MOST_COLUMNS, _LONGEST_NAME, _MOST_DIGITS = 1024, 128, 38
+_WIDTHS = (10, 20, 50, 100, 255, 500, 1000, 2000, 4000)  # rounded up, since the next file will differ a little
+_GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_LIKE_A_DATE = re.compile(r"\d{4}[-/]|/Date\(")
+_LIKE_A_TIME = re.compile(r"\d\d:\d\d:\d\d")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+log = logging.getLogger("loader")
+
+
+@dataclass
+class _Seen:
+    name: str
+    kinds: set[str] = field(default_factory=set)
+    width: int = 0
+    whole_digits: int = 0
+    places: int = 0  # of a number, or of a second
+    unstorable: bool = False
+
+    def add(self, value: Any) -> None:
+        text = value if isinstance(value, str) else json_text(value)
+        self.width = max(
+            self.width, len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
+        )
+        self.unstorable = self.unstorable or bool(_UNSTORABLE.search(text))
+        if "text" not in self.kinds and text.strip():
+            try:
+                self.kinds.add(self._kind(value))
+            except Refused:
+                self.kinds.add("text")
+
+    def _kind(self, value: Any) -> str:
+        if isinstance(value, bool):
+            return "bit"
+        if isinstance(value, Number):
+            _, digits, exponent = exact(value).as_tuple()
+            self.whole_digits = max(self.whole_digits, len(digits) + int(exponent))
+            self.places = max(self.places, -int(exponent))
+            return "number"
+        if not isinstance(value, str) or not (_LIKE_A_DATE.match(value) or _LIKE_A_TIME.match(value)):
+            return "uniqueidentifier" if isinstance(value, str) and _GUID.fullmatch(value) else "text"
+        moment = read_time(value, None) if _LIKE_A_TIME.match(value) else read_moment(value, None)
+        if moment.rest or not 0 <= moment.ticks - moment.offset * MINUTE <= LAST_TICK:
+            return "text"
+        self.places = max(self.places, len(f"{moment.ticks % 10**7:07}".rstrip("0")))
+        if _LIKE_A_TIME.match(value):
+            return "time"
+        return "datetimeoffset" if moment.offset else "date" if len(value) <= 10 and value[0] != "/" else "datetime2"
+
+    def type(self) -> SqlType:
+        if self.kinds == {"number"} and self.whole_digits + self.places <= _MOST_DIGITS:
+            if not self.places and self.whole_digits <= 18:
+                return SqlType("int" if self.whole_digits <= 9 else "bigint")
+            precision = next(size for size in (9, 18, 28, _MOST_DIGITS) if size >= self.whole_digits + self.places)
+            return SqlType.of("decimal", precision, self.places)
+        if self.kinds in ({"bit"}, {"uniqueidentifier"}, {"date"}):
+            return SqlType(min(self.kinds))
+        if self.kinds == {"time"} or (self.kinds and self.kinds <= {"date", "datetime2", "datetimeoffset"}):
+            return SqlType.of(max(self.kinds), next(scale for scale in (0, 3, 7) if scale >= self.places))
+        return SqlType(
+            "nvarchar", next((width for width in _WIDTHS if width >= self.width), MAX) if self.width else 255
+        )
+
+
+def _scan(source: Source, origin: str) -> list[_Seen]:
+    columns: dict[str, _Seen] = {}
+    done = 0
+    try:
+        for chunk in source.chunks(ReadLimits(MB // 4)):
+            form: Any = chunk.format
+            distinct: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
+            records = list(form.records(chunk.data))
+            for record in records:
+                for key, value in record.items():
+                    distinct[key][type(value), id(value) if isinstance(value, dict | list) else value] = value
+            for key, values in distinct.items():
+                seen = columns.setdefault(key.lower(), _Seen(key))
+                for value in values.values():
+                    if value is not None:
+                        seen.add(value)
+            if len(columns) > _MOST_COLUMNS:
+                raise DataError(f"it has more than {_MOST_COLUMNS:,} different keys, which no table can hold")
+            done += len(records)
+    except Malformed as error:
+        raise DataError(f"{origin}, record {done + error.index + 1:,}: {error.reason}") from None
+    except DataError as error:
+        raise DataError(f"{origin}: {error}") from None
+    return list(columns.values())
+
+
+def infer_table(source: Source, name: TableName, origin: str) -> Table:
+    columns = []
+    for seen in _scan(source, origin):
+        if not (seen.name.strip() and seen.name.isprintable() and len(seen.name) <= _LONGEST_NAME):
+            log.warning("%s: the key %r cannot be a column's name, so it is left out.", origin, seen.name[:40])
+            continue
+        if seen.unstorable:
+            log.warning("%s: %s has U+0000 or broken Unicode, which no column takes.", origin, seen.name)
+        columns.append(Column(seen.name, seen.type()))
+    if not columns:
+        raise DataError(f"{origin} has no records to infer columns from.")
+    return Table(name, tuple(columns))
