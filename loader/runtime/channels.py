@@ -110,10 +110,11 @@ class Outlet:
             self._free.append(link)
 
 
-def receive(link: socket.socket) -> tuple[Any, Any, Any, bytearray]:
+def receive(link: socket.socket, room: bytearray | None = None) -> tuple[Any, Any, Any, Bytes]:
     """A message's topic, introduction, header and payload. Call `release` to be sent the next."""
     _fill(link, sizes := bytearray(_SIZES.size))
-    head, payload = map(bytearray, _SIZES.unpack(sizes))
+    head_size, size = _SIZES.unpack(sizes)
+    head, payload = bytearray(head_size), memoryview(room)[:size] if room and size <= len(room) else bytearray(size)
     _fill(link, head)
     _fill(link, payload)
     topic, introduction, header = pickle.loads(head)

@@ -40,9 +40,10 @@ class Gauge:
     def near_limit(self, pids: Collection[int]) -> bool:
         """Raises LoaderError if holding the readers back has not helped."""
         now = time.monotonic()
-        if now - self._read >= _QUICK_SECONDS:
+        pace = 1 if self._used > self.limit / 2 else 4  # far from the limit, looking less often saves CPU
+        if now - self._read >= _QUICK_SECONDS * pace:
             self._read = now
-            self._measure(pids, now - self._read_exactly >= _EXACT_SECONDS)
+            self._measure(pids, now - self._read_exactly >= _EXACT_SECONDS * pace)
             if self._used <= self.limit:
                 self._within = now
             elif now - self._within > _GRACE_SECONDS:

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from loader.contracts import CHUNK_SHIFT, Bytes, Decoder, Destination, Format, Malformed
+from loader.contracts import CHUNK_SHIFT, Bytes, Decoder, Destination, Format, Malformed, ReadLimits
 from loader.errors import explain
 from loader.runtime.budget import Budget
 from loader.runtime.chain import Chain
@@ -68,6 +68,7 @@ class _Task:
 
 def run(control: Control, readers: Sequence[socket.socket], writers: Sequence[Sequence[socket.socket]]) -> None:
     outlets = [Outlet(links) for links in writers]
+    room = bytearray(ReadLimits().chunk_bytes)  # used again for each chunk, so that it stays in the cache
     works: dict[socket.socket, bytes] = {}
     tasks: dict[socket.socket, _Task] = {}
     # Parsing makes a great many containers and no cycles, so the collector would only waste time.
@@ -77,7 +78,7 @@ def run(control: Control, readers: Sequence[socket.socket], writers: Sequence[Se
         ready: list[Any] = wait(readers)
         for link in ready:
             start = time.perf_counter() - sum(outlet.waited for outlet in outlets)
-            job, work, (chunk, progress, form), data = receive(link)
+            job, work, (chunk, progress, form), data = receive(link, room)
             parsed = Parsed(job, chunk, progress)
             if work:
                 works[link] = work

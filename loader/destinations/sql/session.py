@@ -165,7 +165,9 @@ class SqlSession(ABC):
             for staged in group:
                 self._run_scripts(staged, staged.options.after, self.outcomes[staged.table.name].after)
             for staged in group:
-                rows = self.count(staged.table.name)
+                options = staged.options
+                as_staged = options.mode == "replace" and not (options.after or options.references or options.keep_last)
+                rows = staged.rows if as_staged else self.count(staged.table.name)
                 self.state.record(staged.table, LastLoad(self.run.id, staged.fingerprint, staged.settings, rows))
 
     def _run_scripts(self, staged: Staged, scripts: Sequence[Script], steps: list[StepResult]) -> None:
