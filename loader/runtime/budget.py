@@ -13,8 +13,8 @@ _MOST_PARSERS, _MOST_WRITERS = 16, 8
 _BYTES_A_PROCESS = 2**18
 
 # Measured on Linux, at work on ordinary chunks.
-_COMMON = 58 * MB  # the coordinator, and the libraries that all processes share
-_READER, _PARSER, _SESSION, _WRITER, _EMBEDDED = 14 * MB, 30 * MB, 24 * MB, 22 * MB, 90 * MB
+_COMMON = 54 * MB  # the coordinator, and the libraries that all processes share
+_READER, _PARSER, _SESSION, _WRITER, _EMBEDDED = 14 * MB, 28 * MB, 24 * MB, 22 * MB, 60 * MB
 _SORTER, _TRANSFORMS, _CHUNK_COPIES = 50 * MB, 8 * MB, 4
 # The copies of one large record that exist at once, as bytes, objects, columns and encoded rows.
 _RECORD_COPIES = 14

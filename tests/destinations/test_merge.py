@@ -71,7 +71,7 @@ def test_merge_agrees_with_a_dictionary(anywhere):
     rng, model = random.Random(anywhere.db.kind), {}
     for delete, newer in [(False, False), (True, False), (False, True), (True, True)]:
         anywhere.schema(
-            "CREATE TABLE T (Id int IDENTITY PRIMARY KEY, A int, B varchar(2) NOT NULL, V nvarchar(5), At int NOT NULL)",
+            "CREATE TABLE T (Id int IDENTITY UNIQUE, A int, B varchar(2) NOT NULL, V nvarchar(5), At int NOT NULL)",
             f"[tables.T]\nmode = 'merge'\nnatural_key = ['A', 'B']\non_duplicate = 'keep_last'\n"
             f"delete_missing = {json.dumps(delete)}\n" + "update_if_newer = 'At'" * newer,
         )

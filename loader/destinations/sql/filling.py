@@ -21,6 +21,8 @@ class Host(Protocol):
 
     def insert(self, staged: Staged, columns: Sequence[str], select: str) -> int: ...
 
+    def update(self, table: TableName, values: Mapping[str, str], source: str, where: str) -> int: ...
+
 
 class Filling:
     def __init__(self, session: Host, staged: Staged, unfilled: Mapping[TableName, Staged], outcome: Outcome) -> None:
@@ -114,9 +116,9 @@ class Filling:
         differences = [
             db.differs(f"{self._own}.{n}", f"{ROWS}.{n}", c.type) for n, c in zip(names, columns, strict=True)
         ]
-        return db.execute(
-            f"UPDATE {self._table} SET {', '.join(f'{name} = {ROWS}.{name}' for name in names)} "
-            f"FROM {self._rows.relation} WHERE {same} AND ({' OR '.join([*differences, '__pending = 1'])})"
+        changed = f"{same} AND ({' OR '.join([*differences, '__pending = 1'])})"
+        return self._session.update(
+            table.name, {name: f"{ROWS}.{name}" for name in names}, self._rows.relation, changed
         )
 
     def link_late(self) -> None:

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
@@ -239,6 +239,11 @@ class SqlSession(ABC):
 
     def insert(self, staged: Staged, columns: Sequence[str], select: str) -> int:
         return self.db.execute(self.db.insert(staged.table.name, columns, select))
+
+    def update(self, table: TableName, values: Mapping[str, str], source: str, where: str) -> int:
+        """The keys of `values` are quoted already."""
+        changes = ", ".join(f"{name} = {value}" for name, value in values.items())
+        return self.db.execute(f"UPDATE {self.db.relation(table)} SET {changes} FROM {source} WHERE {where}")
 
     def next_id(self, table: TableName, column: Column) -> int:
         seed, step = column.identity or (1, 1)
