@@ -23,6 +23,7 @@ _PLANNED_SHARE = 0.94
 
 _LEAST_RECORD, _USUAL_RECORD = 2 * MB, 64 * MB
 _LEAST_BUFFER, _MOST_BUFFER = 2 * MB, 16 * MB
+_MOST_CHUNK = 4 * MB
 _LEAST_ENGINE, _MOST_ENGINE = 64 * MB, 1024 * MB
 _USUAL_WINDOW = 8 * MB  # the largest that zstd uses without --long or --ultra
 
@@ -53,7 +54,7 @@ class Budget:
     @property
     def lone_bytes(self) -> int:
         """Chunks up to this size may be in every parser at once."""
-        return max(_LEAST_RECORD, self.limits.record_bytes // self.parsers)
+        return max(_LEAST_RECORD, self.limits.chunk_bytes, self.limits.record_bytes // self.parsers)
 
     def cost(self, needs: Needs) -> int:
         buffers = self.allowance.queue_bytes + self.allowance.batch_bytes
@@ -61,6 +62,7 @@ class Budget:
         reader = _READER + max(self.limits.window_bytes, needs.reader_bytes, engine)
         parser = _PARSER + needs.computes * _TRANSFORMS + needs.holds * self.held_bytes * self.readers
         parser += max(0, self.limits.chunk_bytes - MB) * _CHUNK_COPIES
+        parser += (self.readers + sum(self.writers)) * self.limits.chunk_bytes  # shared with each of those
         total = _COMMON + self.readers * (reader + _RECORD_COPIES * self.limits.record_bytes) + self.parsers * parser
         for count, embedded in zip(self.writers, needs.embedded, strict=True):
             if embedded:
@@ -103,10 +105,12 @@ def _grown(budget: Budget, needs: Needs, step: int) -> Budget:
     record = needs.record_bytes or min(_USUAL_RECORD, _LEAST_RECORD + step // 8 * MB)
     buffer = min(_MOST_BUFFER, _LEAST_BUFFER + step * MB // 2)
     engine = min(_MOST_ENGINE, _LEAST_ENGINE + step * 2 * MB)
+    # Larger chunks mean fewer messages, but a function's Python rows would grow with them.
+    chunk = MB if needs.computes else min(_MOST_CHUNK, MB + step // 8 * MB)
     window = _USUAL_WINDOW if step < 512 else 128 * MB
     return replace(
         budget,
-        limits=ReadLimits(needs.chunk_bytes or MB, record, window, engine),
+        limits=ReadLimits(needs.chunk_bytes or chunk, record, window, engine),
         allowance=replace(
             budget.allowance,
             queue_bytes=needs.queue_bytes or buffer,

@@ -1,9 +1,12 @@
 """The queues between stages: one socket for each pair of processes.
 
 A socket with one writer fails at once when either end is killed, where a shared queue would hang on its lock.
-A sender may have one message unanswered on each socket, which bounds the bytes in flight.
+A sender may have one message unanswered on each socket, which bounds the bytes in flight. On Linux the
+payload itself goes through memory that the pair shares, which spares the kernel two copies.
 """
 
+import mmap
+import os
 import pickle
 import socket
 import struct
@@ -19,6 +22,7 @@ import cloudpickle
 from loader.contracts import Bytes
 
 _SIZES = struct.Struct("<QQ")
+_CAN_SHARE = hasattr(os, "memfd_create")
 
 
 class PeerGone(BaseException):
@@ -66,6 +70,29 @@ def _fill(link: socket.socket, buffer: Bytes) -> None:
         view = view[size:]
 
 
+def _offer_memory(link: socket.socket, size: int) -> memoryview:
+    """A memfd has no name to leave behind, and does not count against /dev/shm."""
+    with open(os.memfd_create("devdb-loader"), "r+b") as file:
+        try:
+            file.truncate(size)
+        except OSError:  # a limit on file sizes applies to it too
+            file.truncate(size := mmap.PAGESIZE)
+        try:
+            socket.send_fds(link, [b"+"], [file.fileno()])
+        except OSError:
+            raise PeerGone from None
+        return memoryview(mmap.mmap(file.fileno(), size))
+
+
+def _accept_memory(link: socket.socket) -> memoryview:
+    try:
+        _, [descriptor], _, _ = socket.recv_fds(link, 1, 1)
+    except (OSError, ValueError):
+        raise PeerGone from None
+    with open(descriptor, "r+b") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0))
+
+
 class Outlet:
     """Sends each message to whichever peer has been free the longest."""
 
@@ -74,10 +101,13 @@ class Outlet:
         self._busy: set[socket.socket] = set()
         self._free: deque[socket.socket] = deque()
         self._known: set[tuple[int, object]] = set()
+        self._shared: dict[socket.socket, memoryview] = {}
+        self._usual_bytes = 0
         self.waited = 0.0
 
-    def use(self, peers: int) -> None:
+    def use(self, peers: int, usual_bytes: int) -> None:
         """Only the first few peers are ever started."""
+        self._usual_bytes = max(usual_bytes, mmap.PAGESIZE)
         self._free.extend(self._links[len(self._busy) + len(self._free) : peers])
 
     def send(self, topic: object, introduction: object, header: object, payload: Bytes, to_first: bool = False) -> int:
@@ -92,8 +122,14 @@ class Outlet:
         peer = self._links.index(link)
         head = pickle.dumps((topic, None if (peer, topic) in self._known else introduction, header))
         self._known.add((peer, topic))
+        if _CAN_SHARE and link not in self._shared:
+            self._shared[link] = _offer_memory(link, self._usual_bytes)
+        fits = _CAN_SHARE and len(payload) <= len(self._shared[link])
+        if fits:
+            self._shared[link][: len(payload)] = memoryview(payload).cast("B")
         _send(link, _SIZES.pack(len(head), len(payload)) + head)
-        _send(link, payload)
+        if not fits:
+            _send(link, payload)
         return peer
 
     def drain(self) -> None:
@@ -110,19 +146,36 @@ class Outlet:
             self._free.append(link)
 
 
-def receive(link: socket.socket, room: bytearray | None = None) -> tuple[Any, Any, Any, Bytes]:
-    """A message's topic, introduction, header and payload. Call `release` to be sent the next."""
-    _fill(link, sizes := bytearray(_SIZES.size))
-    head_size, size = _SIZES.unpack(sizes)
-    head, payload = bytearray(head_size), memoryview(room)[:size] if room and size <= len(room) else bytearray(size)
-    _fill(link, head)
-    _fill(link, payload)
-    topic, introduction, header = pickle.loads(head)
-    return topic, introduction, header, payload
+class Inlet:
+    def __init__(self, link: socket.socket) -> None:
+        self._link = link
+        self._shared: memoryview | None = None
+
+    def fileno(self) -> int:
+        return self._link.fileno()
+
+    def receive(self) -> tuple[Any, Any, Any, Bytes]:
+        """A message's topic, introduction, header and payload. A memoryview lasts only until `release`."""
+        if _CAN_SHARE and self._shared is None:
+            self._shared = _accept_memory(self._link)
+        _fill(self._link, sizes := bytearray(_SIZES.size))
+        head_size, size = _SIZES.unpack(sizes)
+        _fill(self._link, head := bytearray(head_size))
+        payload: Bytes
+        if self._shared is not None and size <= len(self._shared):
+            payload = self._shared[:size]
+        else:
+            _fill(self._link, payload := bytearray(size))
+        topic, introduction, header = pickle.loads(head)
+        return topic, introduction, header, payload
+
+    def release(self) -> None:
+        _send(self._link, b"+")
 
 
-def release(link: socket.socket) -> None:
-    _send(link, b"+")
+def keep_freed(size: int) -> None:
+    """Freeing one large block raises glibc's thresholds, so that each later one does not fault in fresh pages."""
+    bytes(size)
 
 
 class Inbox:

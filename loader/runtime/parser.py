@@ -11,11 +11,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from loader.contracts import CHUNK_SHIFT, Bytes, Decoder, Destination, Format, Malformed, ReadLimits
+from loader.contracts import CHUNK_SHIFT, Bytes, Decoder, Destination, Format, Malformed
 from loader.errors import explain
 from loader.runtime.budget import Budget
 from loader.runtime.chain import Chain
-from loader.runtime.channels import Control, Outlet, receive, release
+from loader.runtime.channels import Control, Inlet, Outlet, keep_freed
 from loader.runtime.messages import Parsed
 from loader.runtime.scrubbing import scrub
 from loader.runtime.work import Job
@@ -32,7 +32,8 @@ class _Task:
         self._job: Job = replace(job, links=links)
         self._outlets = outlets
         for outlet, count in zip(outlets, budget.writers, strict=True):
-            outlet.use(count)
+            outlet.use(count, budget.limits.chunk_bytes)
+        keep_freed(3 * budget.limits.chunk_bytes)
         self._encoders = [destinations[output.target].encoder(output.stage) for output in self._job.outputs]
         self._chain = Chain(self._job, self._send)
         self._decoder: tuple[Format, Decoder] | None = None
@@ -68,17 +69,17 @@ class _Task:
 
 def run(control: Control, readers: Sequence[socket.socket], writers: Sequence[Sequence[socket.socket]]) -> None:
     outlets = [Outlet(links) for links in writers]
-    room = bytearray(ReadLimits().chunk_bytes)  # used again for each chunk, so that it stays in the cache
-    works: dict[socket.socket, bytes] = {}
-    tasks: dict[socket.socket, _Task] = {}
+    inlets: list[Any] = list(map(Inlet, readers))
+    works: dict[Inlet, bytes] = {}
+    tasks: dict[Inlet, _Task] = {}
     # Parsing makes a great many containers and no cycles, so the collector would only waste time.
     gc.freeze()
     gc.set_threshold(200_000)
     while True:
-        ready: list[Any] = wait(readers)
+        ready: list[Any] = wait(inlets)
         for link in ready:
             start = time.perf_counter() - sum(outlet.waited for outlet in outlets)
-            job, work, (chunk, progress, form), data = receive(link, room)
+            job, work, (chunk, progress, form), data = link.receive()
             parsed = Parsed(job, chunk, progress)
             if work:
                 works[link] = work
@@ -93,6 +94,6 @@ def run(control: Control, readers: Sequence[socket.socket], writers: Sequence[Se
             except Exception as error:
                 parsed.error = explain(error)
             del data
-            release(link)
+            link.release()
             parsed.seconds = time.perf_counter() - sum(outlet.waited for outlet in outlets) - start
             control.send(parsed)

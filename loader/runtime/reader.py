@@ -35,7 +35,7 @@ class _Reader:
 
     def _deal(self, order: Read, ended: ReadEnded) -> None:
         outlet, source = self._outlet, pickle.loads(order.source)
-        outlet.use(order.parsers)
+        outlet.use(order.parsers, order.limits.chunk_bytes)
         if isinstance(source, Fingerprinted):
             ended.fingerprint = source.fingerprint()
         alone = False

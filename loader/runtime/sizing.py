@@ -43,7 +43,7 @@ def budget_for(
         holds=max(
             (sum(bool(k.context.other) for k in job.links if k.number != job.resumes) for job in jobs), default=0
         ),
-        computes=any(job.links for job in jobs),
+        computes=any(not getattr(link.transform, "keeps_values", False) for job in jobs for link in job.links),
     )
     fitted = budget.fit(bounds, needs, limit)
     if fitted.parsers < budget.useful(bounds, needs.sizes, needs.chunk_bytes).parsers:

@@ -53,8 +53,6 @@ def main(role: str, level: int, pipe: Any, *arguments: Any) -> None:
     in_background(_follow_parent)
     # The processes are the parallelism. Each library's own threads and arenas would only cost memory.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system")
-    # Freeing one large block raises glibc's thresholds, so that each chunk does not fault in fresh pages.
-    bytes(4 * 2**20)
     control = Control(pipe)
     logging.basicConfig(level=level, handlers=[_Forwarder(control)], force=True)
     _guarded(lambda: import_module(f"loader.runtime.{role}").run(control, *arguments))

@@ -11,7 +11,7 @@ from typing import Any
 
 from loader.contracts import Allowance, Destination, RunContext, Session, Stage, Writer
 from loader.errors import explain
-from loader.runtime.channels import Control, Inbox, receive, release
+from loader.runtime.channels import Control, Inbox, Inlet, keep_freed
 from loader.runtime.messages import Flush, Flushed, OutputId, WriteFailed
 from loader.runtime.worker import in_background
 
@@ -27,16 +27,17 @@ class _Stream:
 
 def _take_in(control: Control, parsers: Sequence[socket.socket], inbox: Inbox) -> None:
     """Runs beside the writing, so that parsers need not wait for the database's every pause."""
+    links = [control.pipe, *map(Inlet, parsers)]
     while True:
-        ready: list[Any] = wait([control.pipe, *parsers])
+        ready: list[Any] = wait(links)
         for link in ready:
             if link is control.pipe:
                 inbox.put(control.receive())
             else:
-                message = receive(link)
-                inbox.put(message, len(message[-1]))
-                del message
-                release(link)
+                *message, payload = link.receive()
+                inbox.put((*message, bytes(payload) if isinstance(payload, memoryview) else payload), len(payload))
+                del payload
+                link.release()
 
 
 class _Loop:
@@ -85,6 +86,7 @@ def run(
     context: RunContext
     allowance: Allowance
     destination, context, allowance = control.receive()
+    keep_freed(allowance.batch_bytes)
     inbox = Inbox(allowance.queue_bytes)
     in_background(_take_in, control, parsers, inbox)
     with turn:

@@ -37,7 +37,9 @@ def test_the_example_installs_as_a_package_and_loads_rows_and_artifacts(project)
         project.folder / "site",
     )
     subprocess.run(
-        [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--target", site, package], check=True, capture_output=True
+        [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--target", site, package],
+        check=True,
+        capture_output=True,
     )
     project.env["PYTHONPATH"] = str(site)
     (project.folder / "files/manuals").mkdir(parents=True)

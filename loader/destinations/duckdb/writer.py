@@ -38,6 +38,8 @@ class DuckWriter:
         self._waiting_bytes = 0
         db.allowance = allowance
         db.execute("SET write_buffer_row_group_count = 1")
+        if allowance.engine_bytes >= 2 * _LEAST_MEMORY:  # a pool spares the system a fresh page for every block
+            db.execute(f"SET block_allocator_memory = '{_LEAST_MEMORY // MB}MiB'")
 
     def write(self, stage: Stage, payload: Bytes, rows: int) -> None:
         filling = self._stages.setdefault(stage.name, _Filling())

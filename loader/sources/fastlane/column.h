@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Words are read in little-endian order. The Python lane will be used."
+#endif
+
 #define PADDING 64
 
 typedef const uint8_t *Text;

@@ -50,6 +50,16 @@ static Text skip_record(Text p, Text end) {
     return NULL;
 }
 
+/* As memcmp, without the call. It may read seven bytes too many, which the padding allows. */
+static inline int same(Text a, Text b, size_t size) {
+    for (uint64_t x, y;; a += 8, b += 8, size -= 8) {
+        memcpy(&x, a, 8);
+        memcpy(&y, b, 8);
+        if (size <= 8) return !((x ^ y) << (64 - 8 * size));
+        if (x != y) return 0;
+    }
+}
+
 /* Python says what a new spelling means, so that the rules for keys are written once. */
 static Key *find_key(Parser *parser, Text p) {
     Text end = *p == '"' ? skip_string(p, parser->end) : NULL;
@@ -101,7 +111,7 @@ static Text read_record(Parser *parser, Text p) {
     p = skip_space(p + 1);
     while (*p != '}' || previous != &parser->first) {
         Key *key = previous->next;
-        if (!key || key->size > (size_t)(parser->end - p) || memcmp(key->text, p, key->size))
+        if (!key || key->size > (size_t)(parser->end - p) || !same(key->text, p, key->size))
             if (!(key = previous->next = find_key(parser, p))) return NULL;
         previous = key;
         p = skip_space(p + key->size);
