@@ -27,7 +27,7 @@ class _Stream:
 
 def _take_in(control: Control, parsers: Sequence[socket.socket], inbox: Inbox) -> None:
     """Runs beside the writing, so that parsers need not wait for the database's every pause."""
-    links = [control.pipe, *map(Inlet, parsers)]
+    links: list[Any] = [control.pipe, *map(Inlet, parsers)]
     while True:
         ready: list[Any] = wait(links)
         for link in ready:
