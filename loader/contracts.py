@@ -331,8 +331,8 @@ class Session(Protocol):
 
     def count(self, table: TableName) -> int: ...
 
-    def ping(self) -> None:
-        """Returns if the server is answering. It is called from another thread, during any other call."""
+    def ping(self, idle: bool) -> None:
+        """Returns if the server is answering. Unless `idle`, another thread is in the middle of a call."""
 
     def close(self) -> None: ...
 

@@ -27,7 +27,7 @@ class NoDatabase:
     def flush(self, stage: Stage) -> None:
         """Nothing is held back."""
 
-    def ping(self) -> None:
+    def ping(self, idle: bool) -> None:
         """There is no server."""
 
     def close(self) -> None:

@@ -7,23 +7,28 @@ import socket
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 from loader.contracts import Destination, RunContext, Session
-from loader.errors import LoaderError, explain
+from loader.errors import ConnectionLost, LoaderError, explain
 from loader.runtime import writer
 from loader.runtime.channels import Control
 from loader.runtime.messages import Call, Reply
 from loader.runtime.worker import in_background
 
 
-def _beat(control: Control, session: Session, timeout: float) -> None:
+def _beat(control: Control, session: Session, turn: threading.Lock, closed: threading.Event, timeout: float) -> None:
     """A long statement and a frozen server look alike, except that the first leaves other connections working."""
-    while True:
-        time.sleep(timeout / 4)
-        with suppress(LoaderError):
-            session.ping()
+    while not closed.wait(min(2, timeout / 4)):
+        idle = turn.acquire(blocking=False)
+        try:
+            session.ping(idle)
             control.send(None)
+        except LoaderError as error:
+            if idle and not closed.is_set():  # the lock went with that connection
+                control.send(Reply(error=ConnectionLost(str(error))))
+        finally:
+            if idle:
+                turn.release()
 
 
 def run(control: Control, writer_pipe: object, parsers: Sequence[socket.socket]) -> None:
@@ -36,12 +41,15 @@ def run(control: Control, writer_pipe: object, parsers: Sequence[socket.socket])
         control.send(Reply(error=explain(error)))
         return
     control.send(Reply())
-    in_background(_beat, control, session, context.timeout)
-    turn = threading.Lock()
+    turn, closed = threading.Lock(), threading.Event()
     if destination.embedded:
         in_background(writer.run, Control(writer_pipe), parsers, session, turn)
+    else:
+        in_background(_beat, control, session, turn, closed, context.timeout)
     while True:
         call: Call = control.receive()
+        if call.method == "close":
+            closed.set()
         with turn:
             reply, start = Reply(), time.perf_counter()
             try:

@@ -36,9 +36,6 @@ class DuckSession(SqlSession):
     def holds_lock(self) -> bool:
         return True
 
-    def ping(self) -> None:
-        """There is no server."""
-
     def existing(self) -> list[TableName]:
         rows = self.db.query(f"SELECT schema_name, table_name FROM duckdb_tables() WHERE {_HERE}")
         return [self.db.table_name(*row) for row in rows]

@@ -54,6 +54,8 @@ class PostgresConnection(Connection):
     def __init__(self, url: str, timeout: float, **overrides: str) -> None:
         self._url, self._timeout = url, timeout
         defaults = {"application_name": "devdb-loader", "connect_timeout": max(2, round(min(timeout, 15)))}
+        # Without these, one connection that stops carrying data would be waited on for ever.
+        defaults |= {"tcp_user_timeout": round(timeout * 2000), "keepalives_idle": max(1, round(timeout))}
         with translated(connecting=True):
             self.raw = psycopg.connect(
                 autocommit=True,

@@ -102,7 +102,10 @@ class SqlSession(ABC):
     def count(self, table: TableName) -> int:
         return self.db.count(self.db.relation(table))
 
-    def ping(self) -> None:
+    def ping(self, idle: bool) -> None:
+        if idle:
+            self.db.query("SELECT 1")
+            return
         pulse, self._pulse = self._pulse or self.db.another(), None  # one that fails is not used again
         pulse.query("SELECT 1")
         self._pulse = pulse
