@@ -74,7 +74,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         return {_key(name): value for name, value in tomllib.loads(read_text(path)).items()}
     except tomllib.TOMLDecodeError as error:
-        hint = " Put a Windows path in 'single quotes'." if re.search(r"\\|hex value", str(error)) else ""
+        hint = " Put a Windows path in 'single quotes'." if re.search("Unescaped|hex value", str(error)) else ""
         raise ConfigError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 

@@ -31,7 +31,7 @@ class _Subset:
         self.held: dict[Names, set[Key]] = {}  # or sought in vain
         self._extra: set[int] = set()
         self._first, self._previewing = 0, False
-        file.touch()
+        file.write_bytes(b"\n")
 
     def in_source(self, names: Sequence[str]) -> Names | None:
         keys = {name.lower(): key for name, key in self.load.jobs[-1].keys.items()}

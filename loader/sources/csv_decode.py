@@ -38,6 +38,9 @@ class CsvDecoder:
         self._json = JsonFormat().decoder(columns)
         numeric = {c.name.lower(): c for c in columns if c.type.family in ("integer", "decimal", "float")}
         self._numeric = {name: numeric[name.lower()] for name in header.names if name.lower() in numeric}
+        required = {column.name.lower() for column in columns if not column.nullable}
+        blurred = null == "" or (header.all_quoted and null is None)
+        self._empty_is_null = [name for name in header.names if blurred and name.lower() not in required]
         self._quoted = re.compile(
             rf'(?<![^{re.escape(header.delimiter)}\r\n]){" *" * header.spaced}"((?:[^"]++|"")*+)"'
         )
@@ -79,6 +82,9 @@ class CsvDecoder:
         for index, row in enumerate(self._rows(data)):
             cells = zip(names, row, strict=False)
             record = {name: "" if cell == _EMPTY else cell for name, cell in cells if cell and cell != self._null}
+            for name in self._empty_is_null:
+                if record.get(name) == "":
+                    del record[name]
             records.append(record)
             if len(row) < needed or "".join(row[len(names) :]).replace(_EMPTY, "").strip():
                 faults[index] = Refusal(index, "", "", "", f"the row has {len(row)} cells, and the header {needed}")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ class Header(NamedTuple):
     delimiter: str
     spaced: bool  # whether a blank follows each separator
     lines: int  # up to its own end
+    all_quoted: bool = False  # whether its writer quotes every cell, and so cannot tell NULL from empty text
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Header]:
@@ -65,4 +67,8 @@ def find_header(text: str, delimiter: str | None, expected: Collection[str]) -> 
     counts = Counter(name.lower() for name in header.names if name)
     if repeated := next((name for name in header.names if counts[name.lower()] > 1), None):
         raise DataError(f"the header has two columns called {repeated}")
-    return header
+    below = "".join(text.splitlines(keepends=True)[header.lines :])
+    bare = re.sub(r'"(?:[^"]++|"")*+(?:"|\Z)', "q", below).splitlines()
+    return header._replace(
+        all_quoted=all(set(row.split(header.delimiter)) == {"q"} for row in bare[:-1] or bare if row)
+    )

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from loader.catalog import Index
 from loader.destinations.sqlserver.address import Address
 from tests.destinations import test_native as native
 from tests.destinations.test_values import check_stored_values
@@ -26,6 +27,19 @@ def test_triggers_are_off_during_publish_unless_asked_for(on_sqlserver):
     (on_sqlserver.folder / "config.toml").write_text("tables.T.fire_triggers = true")
     on_sqlserver.load()
     assert db.rows("Audit") == [(1,), (2,)]
+
+
+def test_only_plain_nonclustered_indexes_are_paused():
+    pytest.importorskip("pyodbc")
+    from loader.destinations.sqlserver.session import pausable
+
+    plain = Index("plain", ("a",))
+    others = [
+        Index("c", ("a",), clustered=True),
+        Index("u", ("a",), "unique index"),
+        Index("off", ("a",), enabled=False),
+    ]
+    assert pausable([plain, *others], enabled=True) == ["plain"]
 
 
 def test_computed_columns_and_indexes_survive(on_sqlserver):

@@ -75,7 +75,15 @@ def test_what_is_doubtful_names_its_cause(tmp_path, text, message):
         read(csv_file(tmp_path, text))
 
 
+def test_a_file_that_quotes_every_cell_has_no_other_way_to_write_null(tmp_path):
+    text = '"Id","Note"\r\n"1",""\r\n"2","a"\r\n'
+    assert [read(csv_file(tmp_path, text, null=null))[0][1] for null in (None, "N/A")] == [None, ""]
+
+
 def test_json_lines_and_gzip(tmp_path):
+    (tmp_path / "t.jsonl").touch()
+    with pytest.raises(DataError, match="empty"):
+        read(JsonLinesSource(tmp_path / "t.jsonl"))
     packed = gzip.compress(b'\xef\xbb\xbf{"Id":1}\r\n\r\n {"Id":2}')
     (tmp_path / "t.jsonl.gz").write_bytes(packed)
     for size in range(1, 30):

@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 from decimal import Decimal
 
 import pyarrow.compute as pc
@@ -156,6 +157,11 @@ def test_a_masked_value_shows_nowhere(tmp_path):
     written = (tmp_path / "t.rejects.jsonl").read_text()
     assert "SECRET" not in error + written
     assert [json.loads(line)["original"] for line in written.splitlines()] == [{**r, "ssn": "(masked)"} for r in rows]
+
+
+def test_a_function_that_stays_over_the_memory_limit_ends_the_run():
+    hog = Map(lambda row: (b"x" * 500 * 2**20, time.sleep(60))[1])
+    assert "over its limit of 450 MB" in error_of(ROWS[:1], hog, memory_limit="450M")
 
 
 def test_a_function_that_raises_names_the_record():
