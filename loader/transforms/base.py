@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,6 @@ from loader.errors import ConfigError
 
 Function = Callable[..., Any]
 Names = str | Sequence[str]
-Item = TypeVar("Item")
 
 ROWS_A_BATCH = 4096  # of those that a transform makes out of fewer
 BYTES_A_PYTHON_VALUE = 110  # with its place in a dictionary

@@ -88,14 +88,14 @@ def test_a_driver_without_bulk_copy_loads_the_same_values(tmp_path, sqlserver):
 
 
 def test_the_recorded_native_rows_are_what_the_driver_writes(sqlserver, tmp_path):
-    from loader.destinations.sqlserver.bulk_copy import BulkCopy
+    from loader.destinations.sqlserver.bulk_copy import OUT, BulkCopy
 
     with closing(sqlserver.connect()) as db:
         db.execute(f"CREATE TABLE T (n int, {native.DEFINITION})")
         db.execute(f"INSERT INTO T VALUES (1, {', '.join(case[2] for case in native.CASES)})")
         db.execute("INSERT INTO T (n) VALUES (2)")
         types = [column.type for column in columns_of(f"n int, {native.DEFINITION}")]
-        BulkCopy.find(db).copy("T", types, tmp_path / "rows", direction=2)
+        BulkCopy.find(db).copy("T", types, tmp_path / "rows", OUT)
     written = (tmp_path / "rows").read_bytes()
     if os.environ.get("RECORD_NATIVE_ROWS"):
         native.RECORDED.write_text(written.hex("\n", -40) + "\n")
