@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from loader import plugins
+from loader import plugins, transforms
 from loader.catalog import Catalog
 from loader.config import convert
 from loader.contracts import Destination, Script, Source
@@ -39,10 +39,11 @@ def function(name: object) -> Any:
     return found
 
 
-def _call(kind: str, makers: Mapping[str, Callable[..., Any]], arguments: dict[str, Any]) -> Any:
-    maker = makers.get(kind.lower().replace("-", "_")) or (function(kind) if ":" in kind else None)
+def _call(kind: str, makers: Mapping[str, Callable[..., Any] | str], arguments: dict[str, Any]) -> Any:
+    maker = makers.get(kind.lower().replace("-", "_")) or (kind if ":" in kind else None)
     if not maker:
         raise ConfigError(f"type must be one of {', '.join(makers)}.{suggest(kind, makers)}")
+    maker = function(maker) if isinstance(maker, str) else maker
     known = inspect.signature(maker).parameters
     arguments = {key if key in known else _SPELLINGS.get(key, key): value for key, value in arguments.items()}
     for key in arguments.keys() - known.keys():
@@ -90,9 +91,6 @@ class Assembler:
         return [self._step(dict(one), table, inherited) for one in described]
 
     def _step(self, arguments: dict[str, Any], table: str, inherited: TableSettings) -> Step:
-        from loader import transforms  # only a pipeline with transforms pays for pyarrow here
-
-        makers = {_snake(name): getattr(transforms, name) for name in transforms.__all__}
         kind, errors, rows = (
             str(arguments.pop("type", "")),
             arguments.pop("errors", None),
@@ -107,12 +105,10 @@ class Assembler:
                 arguments[key] = self._folder / str(value)
             elif key == "values" and isinstance(value, dict):
                 arguments[key] = {name: _operation(given) for name, given in value.items()}
-        return Step(_call(kind, makers, arguments), errors and self.sink(errors, f"{table}_Errors", inherited), rows)
+        return Step(
+            _call(kind, transforms.BY_NAME, arguments), errors and self.sink(errors, f"{table}_Errors", inherited), rows
+        )
 
 
 def _operation(given: Any) -> Any:
     return [function(given[0]), *given[1:]] if isinstance(given, list) and given and ":" in str(given[0]) else given
-
-
-def _snake(name: str) -> str:
-    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)[1:]

@@ -78,7 +78,7 @@ def create_indexes(table: Table) -> list[str]:
         + (f" INCLUDE ({column_list(index.include)})" if index.include else "")
         + (f" WHERE {index.where}" if index.where else "")
         for index in sorted(table.indexes, key=lambda index: not index.clustered)
-        if not index.is_constraint
+        if not index.is_constraint and (index.columns or index.columnstore)
     ]
 
 

@@ -1,28 +1,21 @@
 """What can be done to rows between a source and a destination."""
 
-from loader.transforms.aggregate import Aggregate
-from loader.transforms.functions import Map, Multiply
-from loader.transforms.held import CrossJoin, Lookup
-from loader.transforms.mask import Mask
-from loader.transforms.merge_join import MergeJoin
-from loader.transforms.rename import Rename
-from loader.transforms.selection import Duplicate, Filter
-from loader.transforms.sort import Sort
-from loader.transforms.whole_table import WholeTable
-from loader.transforms.xml import ValidateXml
-
-__all__ = [
-    "Aggregate",
-    "CrossJoin",
-    "Duplicate",
-    "Filter",
-    "Lookup",
-    "Map",
-    "Mask",
-    "MergeJoin",
-    "Multiply",
-    "Rename",
-    "Sort",
-    "ValidateXml",
-    "WholeTable",
-]
+# By their names in config.toml. Each is imported when it is used, so that a rename does not wait for pyarrow.
+BY_NAME = {
+    name: f"{__name__}.{place}"
+    for name, place in {
+        "aggregate": "aggregate:Aggregate",
+        "cross_join": "held:CrossJoin",
+        "duplicate": "selection:Duplicate",
+        "filter": "selection:Filter",
+        "lookup": "held:Lookup",
+        "map": "functions:Map",
+        "mask": "mask:Mask",
+        "merge_join": "merge_join:MergeJoin",
+        "multiply": "functions:Multiply",
+        "rename": "rename:Rename",
+        "sort": "sort:Sort",
+        "validate_xml": "xml:ValidateXml",
+        "whole_table": "whole_table:WholeTable",
+    }.items()
+}

@@ -1,17 +1,19 @@
 """What the built-in transforms share."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any
 
 from loader.catalog import Column
 from loader.catalog.model import find_column
 from loader.catalog.tsql import parse_columns
 from loader.contracts import Derived, Fail
 from loader.errors import ConfigError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Function = Callable[..., Any]
 Names = str | Sequence[str]
@@ -97,4 +99,4 @@ def call_each(
 
 
 def take(batch: pa.RecordBatch, rows: Any) -> pa.RecordBatch:
-    return batch.take(np.asarray(rows, np.int64))
+    return batch.take(rows) if len(rows) else batch.slice(0, 0)

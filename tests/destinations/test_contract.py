@@ -4,6 +4,8 @@ import json
 from datetime import datetime
 from decimal import Decimal
 
+import pytest
+
 from loader.sample.tables import BENCHMARK
 from loader.sample.writer import write_table
 from tests.support import shared_data
@@ -140,6 +142,16 @@ def test_a_table_that_the_user_made_rules_over_the_scripts(anywhere):
     assert anywhere.load()["T"]["ignored_keys"] == ["c"]
     assert "c is only in the scripts" in anywhere.output.stderr
     assert anywhere.db.rows("T") == [(1, "new")]
+
+
+@pytest.mark.parametrize("anywhere", ["duckdb", "postgres"], indirect=True)
+@pytest.mark.parametrize("index", [[], ['CREATE INDEX ix ON {T} ("a")']])
+def test_a_table_that_the_user_made_keeps_its_default_over_many_runs(anywhere, index):
+    anywhere.db.execute('CREATE TABLE {T} ("a" int, "b" int NOT NULL DEFAULT (2 + 3))', *index)
+    anywhere.file("T", [{"a": 1}])
+    for _ in range(3):
+        anywhere.load()
+    assert anywhere.db.rows("T") == [(1, 5)]
 
 
 def test_awkward_names_stay_names(anywhere):

@@ -50,6 +50,8 @@ class DuckSession(SqlSession):
                 if not portable.is_made_from(table, ours.tables[table.name]):
                     self._outdated.add(table.name)
                 continue
+            if not (described and portable.is_made_from(table, described)):
+                self.made_elsewhere.add(table.name)
             described = scripts.tables.get(table.name, described)
             table = portable.refine(table, described)
             if described and portable.is_made_from(table, described):  # ours, but for an index of the user's

@@ -144,7 +144,7 @@ def read_columns(db: Connection, where: str, serials: bool = False) -> Catalog:
         column = replace(
             column_from(name, *described),
             nullable=nullable == "YES",
-            default=None if default is None else "(the target's own)",
+            default=None if default is None else "(defined in the target)",
             generated=generated == "ALWAYS",
             identity=(int(seed or 1), int(step or 1)) if numbered else None,
         )
@@ -172,7 +172,7 @@ def refine(live: Table, described: Table | None) -> Table:
         if column.type.length > 0 and not 0 < origin.type.length <= column.type.length:
             return column  # the target's own width is the narrower
         # A default that the target lacks is kept, so that the load can say why it cannot use it.
-        default = origin.default if column.default is None else column.default
+        default = origin.default or column.default
         return replace(
             column,
             type=origin.type,

@@ -42,6 +42,7 @@ class SqlSession(ABC):
         self.db, self.run = db, run
         self.tables = Catalog()
         self.outcomes: defaultdict[TableName, Outcome] = defaultdict(Outcome)  # of the group being published
+        self.made_elsewhere: set[TableName] = set()  # a stored definition would pass these off as the loader's own
         self._pulse: Connection | None = None
         if not run.read_only:
             self.lock()
@@ -171,7 +172,8 @@ class SqlSession(ABC):
                 options = staged.options
                 as_staged = options.mode == "replace" and not (options.after or options.references or options.keep_last)
                 rows = staged.rows if as_staged else self.count(staged.table.name)
-                self.state.record(staged.table, LastLoad(self.run.id, staged.fingerprint, staged.settings, rows))
+                load = LastLoad(self.run.id, staged.fingerprint, staged.settings, rows)
+                self.state.record(staged.table, load, staged.table.name not in self.made_elsewhere)
 
     def _run_scripts(self, staged: Staged, scripts: Sequence[Script], steps: list[StepResult]) -> None:
         with blaming(staged.table.name):

@@ -56,7 +56,7 @@ class State:
         rows = self._select("table_schema", "table_name", "run_id", "fingerprint", "settings", "row_count")
         return {TableName(schema, name): LastLoad(*rest) for schema, name, *rest in rows}
 
-    def record(self, table: Table, load: LastLoad) -> None:
+    def record(self, table: Table, load: LastLoad, with_definition: bool = True) -> None:
         db = self._db
         db.execute(
             f"DELETE FROM {self._relation} WHERE {db.quote('table_schema')} = ? AND {db.quote('table_name')} = ?",
@@ -64,6 +64,14 @@ class State:
         )
         db.execute(
             f"INSERT INTO {self._relation} ({db.names(self._columns)}) VALUES ({', '.join('?' * len(self._columns))})",
-            *(FORMAT, *table.name.key, definition(table), load.fingerprint, load.settings, load.rows, load.run_id),
+            *(
+                FORMAT,
+                *table.name.key,
+                definition(table) if with_definition else "",
+                load.fingerprint,
+                load.settings,
+                load.rows,
+                load.run_id,
+            ),
             datetime.now(UTC).isoformat(timespec="seconds"),
         )
