@@ -1,5 +1,6 @@
 """Chooses the command, and turns its ending into an exit code."""
 
+import gc
 import io
 import sys
 
@@ -10,6 +11,7 @@ from loader.cli import infer, init, listing, load, plan, plugins, preview, sampl
 from loader.cli.console import log_to
 from loader.errors import ConfigError, LoaderError, explain
 from loader.reporting.text import safe
+from loader.runtime.gauge import Gauge
 from loader.sources.fastlane import lane
 
 EXAMPLES = """\b
@@ -72,6 +74,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    Gauge.owns_process = True
+    gc.freeze()  # spares the collector all that was just imported, now and at exit
     log_to(lambda line: click.echo(line, err=True))
     try:
         code = app.main(prog_name="python -m loader", standalone_mode=False, windows_expand_args=False)

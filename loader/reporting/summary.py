@@ -44,7 +44,7 @@ def summary(run: RunResult) -> str:
     notes = [safe(f"{table.name}: {note}") for table in run.tables for note in _notes(table)]
     closing = (
         f"{', '.join(f'{count} {status}' for status, count in sorted(statuses.items()))}. "
-        f"{counted(total, 'row')} in {run.elapsed:.1f} s, {total / run.elapsed:,.0f} rows/s. "
+        f"{counted(total, 'row')} in {run.elapsed:.1f} s, {total / run.elapsed:,.0f} rows/s.\n"
         f"Peak memory {show_size(run.peak_memory)}, limit {show_size(run.memory_limit)}."
     )
     if run.bottleneck and run.success and total:

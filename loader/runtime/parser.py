@@ -72,9 +72,7 @@ def run(control: Control, readers: Sequence[socket.socket], writers: Sequence[Se
     inlets: list[Any] = list(map(Inlet, readers))
     works: dict[Inlet, bytes] = {}
     tasks: dict[Inlet, _Task] = {}
-    # Parsing makes a great many containers and no cycles, so the collector would only waste time.
     gc.freeze()
-    gc.set_threshold(200_000)
     while True:
         ready: list[Any] = wait(inlets)
         for link in ready:

@@ -1,5 +1,6 @@
 """How every worker process starts and ends."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -53,6 +54,7 @@ def main(role: str, level: int, pipe: Any, *arguments: Any) -> None:
     in_background(_follow_parent)
     # The processes are the parallelism. Each library's own threads and arenas would only cost memory.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system")
+    gc.set_threshold(200_000)  # importing and parsing make a great many containers, and few cycles
     control = Control(pipe)
     logging.basicConfig(level=level, handlers=[_Forwarder(control)], force=True)
     _guarded(lambda: import_module(f"loader.runtime.{role}").run(control, *arguments))

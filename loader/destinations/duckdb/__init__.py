@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ class DuckDB:
     def open(self, run: RunContext) -> Session:
         from loader.destinations.duckdb.session import DuckSession
 
+        if not run.read_only:  # now, while the parsers are starting too, and not when the first rows wait
+            import_module(f"{__name__}.writer")
         return DuckSession(Path(self.path), run)
 
     def writer(self, run: RunContext, session: Session | None, allowance: Allowance) -> Writer:
