@@ -56,18 +56,18 @@ def _spelled(value: Any, kind: Any, where: str) -> Any:
     return value
 
 
-def convert(values: Mapping[str, Any], kind: type[Kind], folder: Path, where: str = "") -> Kind:
+def convert(values: Mapping[str, Any], kind: type[Kind], folder: Path) -> Kind:
     """A dataclass from TOML's values. Paths are relative to `folder`."""
     try:
         return msgspec.convert(
-            _spelled({key: str(v) if isinstance(v, Path) else v for key, v in values.items()}, kind, where),
+            _spelled({key: str(v) if isinstance(v, Path) else v for key, v in values.items()}, kind, ""),
             kind,
             strict=False,  # a ${VAR} is always text
             dec_hook=lambda _, path: folder / Path(path).expanduser(),
         )
     except msgspec.ValidationError as error:
         problem, _, key = str(error).replace("`", "").partition(" - at $.")
-        raise ConfigError(f"{where}{key}".rstrip(".") + f": {problem[0].lower()}{problem[1:]}.") from None
+        raise ConfigError(key.rstrip(".") + f": {problem[0].lower()}{problem[1:]}.") from None
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -35,11 +35,15 @@ def batches(spool: Spool) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(schema, (batch for stream in streams for batch in stream))
 
 
+def in_order(parts: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
+    """Batches that several parsers made, as one in the source's order."""
+    ordered = sorted(parts, key=lambda batch: batch.column(POSITION)[0].as_py())
+    return pa.concat_batches(ordered) if ordered else pa.RecordBatch.from_pylist([], schema)
+
+
 def whole(spool: Spool) -> pa.RecordBatch:
-    """In the source's order."""
     stream = batches(spool)
-    parts = sorted(stream, key=lambda batch: batch.column(POSITION)[0].as_py())
-    return pa.concat_batches(parts) if parts else pa.RecordBatch.from_pylist([], stream.schema)
+    return in_order(stream, stream.schema)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from loader.catalog import Column, TableName
 from loader.columns import batch_schema, from_ipc, to_ipc
-from loader.contracts import POSITION, Allowance, Bytes, Encoder, Outcome, RunContext, Session, Stage, Staged, Writer
+from loader.contracts import Allowance, Bytes, Encoder, Outcome, RunContext, Session, Stage, Staged, Writer
 from loader.destinations.no_database import NoDatabase
 from loader.errors import ConfigError
 from loader.rows import Row, natural_batch, rows_of
+from loader.spool import in_order
 
 
 class _Collector(NoDatabase):
@@ -31,8 +32,7 @@ class _Collector(NoDatabase):
             options = staged.options
             if options.mode == "merge" or options.references or options.before or options.after:
                 raise ConfigError("Merging, references and scripts need a database. DuckDB needs only a file.")
-            parts = sorted(self._batches[staged.stage.name], key=lambda batch: batch.column(POSITION)[0].as_py())
-            rows = pa.concat_batches(parts or [pa.RecordBatch.from_pylist([], batch_schema(staged.table.writable))])
+            rows = in_order(self._batches[staged.stage.name], batch_schema(staged.table.writable))
             outcomes[staged.table.name] = Outcome(rows=to_ipc(rows).to_pybytes())
         return outcomes
 

@@ -136,7 +136,7 @@ class DuckSession(SqlSession):
         return super().insert(staged, columns, select)
 
     def update(self, table: TableName, values: Mapping[str, str], source: str, where: str) -> int:
-        """Deleting rows and adding their successors is twenty times faster here than changing them."""
+        """Deleting rows and adding their successors is many times faster here than changing them."""
         shadows_rowid = any(column.name.lower() == "rowid" for column in self.tables.tables[table].columns)
         if table in self._foreign or shadows_rowid:
             return super().update(table, values, source, where)

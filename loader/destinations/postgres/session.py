@@ -10,7 +10,7 @@ from loader.catalog.compare import combine
 from loader.contracts import RunContext, Stage, Staged
 from loader.destinations.postgres import catalog
 from loader.destinations.postgres.connection import PostgresConnection, keywords
-from loader.destinations.sql import keys, portable
+from loader.destinations.sql import portable
 from loader.destinations.sql.session import SqlSession, blaming
 from loader.errors import TargetError
 
@@ -132,7 +132,7 @@ class PostgresSession(SqlSession):
         db, table, relation = self.db, staged.table, self.db.relation(staged.table.name)
         for index in table.unique_keys:
             if any(table.column(name).nullable for name in index.columns):  # SQL Server allows one NULL, not many
-                keys.check_unique(db, relation, index.columns, f"{index} of {table.name}")
+                self.check_unique(relation, table, index.columns, str(index))
         for column in table.writable:
             if column.identity and (sequence := self._sequence(table.name, column)):
                 # Unlike setval, this is undone by a rollback.
@@ -141,10 +141,8 @@ class PostgresSession(SqlSession):
                 db.execute(f"ALTER SEQUENCE {sequence} RESTART {self.next_id(table.name, column)}")
 
     def _sequence(self, table: TableName, column: Column) -> str | None:
-        name: str | None = self.db.query("SELECT pg_get_serial_sequence(?, ?)", self.db.relation(table), column.name)[
-            0
-        ][0]
-        return name
+        [(name,)] = self.db.query("SELECT pg_get_serial_sequence(?, ?)", self.db.relation(table), column.name)
+        return None if name is None else str(name)
 
     def upcoming_id(self, table: TableName, column: Column) -> int | None:
         if not (column.identity and (sequence := self._sequence(table, column))):

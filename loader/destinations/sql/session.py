@@ -280,20 +280,14 @@ class SqlSession(ABC):
         members, existing = {staged.table.name: staged for staged in group}, set(self.existing())
 
         def rows(name: TableName, columns: Sequence[str]) -> str | None:
-            if name in members:
-                if members[name].options.mode != "replace" or members[name].options.keep_last:
+            if staged := members.get(name):
+                if staged.options.mode != "replace" or staged.options.keep_last:
                     return None  # the stage is not what the table will hold
-                return (
-                    self.db.relation(members[name].stage.name) if set(columns) <= set(members[name].supplied) else None
-                )
+                return self.db.relation(staged.stage.name) if set(columns) <= set(staged.supplied) else None
+            if not outside:
+                return None
             nothing = ", ".join(f"NULL AS {self.db.quote(column)}" for column in columns)
-            return (
-                None
-                if not outside
-                else self.db.relation(name)
-                if name in existing
-                else f"(SELECT {nothing} WHERE 1 = 0)"
-            )
+            return self.db.relation(name) if name in existing else f"(SELECT {nothing} WHERE 1 = 0)"
 
         for index in table.unique_keys if table.name in members else ():
             if relation := rows(table.name, index.columns):
