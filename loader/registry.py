@@ -15,7 +15,7 @@ from loader import plugins
 from loader.assembly import Assembler, function
 from loader.cache import SUFFIXES, read_cache
 from loader.cancellation import CancellationToken, awaited
-from loader.catalog import Catalog, Table
+from loader.catalog import Catalog, Table, TableName
 from loader.catalog.choice import choose
 from loader.catalog.tsql import read_scripts
 from loader.config import load_settings
@@ -64,14 +64,15 @@ class Registry:
 
     def pipeline(self, name: str) -> Pipeline:
         catalog = self.offline_catalog()
-        [pipeline] = self.pipelines(self.entries(catalog, [catalog.find(name).name.qualified]), [name])
-        return pipeline
+        entries = self.entries(catalog, [catalog.find(name).name.qualified])
+        return self.pipelines(entries[:1], [name])[0]  # with_parents lists the parents after it
 
     def run(self, name: str, cancel: CancellationToken | None = None) -> PipelineResult:
         if set("*?") & set(name):
             raise ConfigError("run() takes one table's name. For a pattern, use run_all().")
-        results = self.run_all([name], cancel)
-        return next((r for r in results if r.name.lower() == name.lower().removeprefix("dbo.")), results[0])
+        results, wanted = self.run_all([name], cancel), TableName.parse(name).key
+        # Its parents' may be among them, and `name` may leave out the schema.
+        return max(results, key=lambda r: ((found := TableName.parse(r.name).key) == wanted, found[1] == wanted[1]))
 
     def run_all(self, tables: Sequence[str] = (), cancel: CancellationToken | None = None) -> list[PipelineResult]:
         """One result for each table that has a source. `tables` may hold names or patterns."""

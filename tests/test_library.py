@@ -155,3 +155,13 @@ def test_pipelines_run_together_and_a_failed_script_is_in_their_results(tmp_path
     assert [(r.success, r.status, r.total_rows, "Mine" in str(r.error)) for r in results] == [
         (False, "loaded", 3000, True)
     ] * 2
+
+
+def test_with_parents_a_pipeline_and_a_result_are_still_the_named_tables(registry, project):
+    project.schema(
+        "CREATE TABLE A (Id int PRIMARY KEY) CREATE TABLE sales.B (Id int REFERENCES dbo.A)", "with_parents = true"
+    )
+    project.file("B", [{"Id": 2}])
+    assert registry().pipeline("B").name == "sales.B"
+    assert (registry().run("B").name, project.db.rows("A")) == ("sales.B", [(1,), (2,)])
+    assert project.run("preview", "B").stdout.split() == ["Id", "int", "2"]
