@@ -30,6 +30,7 @@ CHUNK_SHIFT = 32
 INDEX_MASK = 2**CHUNK_SHIFT - 1
 OWN_PREFIX = "_loader_"  # of the tables that the loader keeps in a target
 STAGE_PREFIX = OWN_PREFIX + "stage_"
+REJECTS_FORMAT, REJECTS_SUFFIX = 1, ".rejects.jsonl"
 MB = 2**20
 # A file that uses data as keys would otherwise fill memory with their names.
 MOST_IGNORED_KEYS = 200

@@ -24,6 +24,10 @@ class TargetError(LoaderError):
     """The database refused something or could not be reached."""
 
 
+class MissingDatabase(TargetError):
+    """The server answered, and has no database of that name for this login."""
+
+
 class TransientError(TargetError):
     """A database failure that may pass, so the table is worth another try."""
 

@@ -11,8 +11,9 @@ from loader.coercion.date_text import read_moment, read_time
 from loader.coercion.numbers import exact
 from loader.coercion.rule import Number, Refused, json_text
 from loader.columns import LAST_TICK, MINUTE
-from loader.contracts import MB, Malformed, ReadLimits, Source
+from loader.contracts import MB, ReadLimits, Source
 from loader.errors import DataError
+from loader.sources.scan import placing_faults
 
 _MOST_COLUMNS, _LONGEST_NAME, _MOST_DIGITS = 1024, 128, 38
 _WIDTHS = (10, 20, 50, 100, 255, 500, 1000, 2000, 4000)  # rounded up, since the next file will differ a little
@@ -80,8 +81,7 @@ class _Seen:
 
 def _scan(source: Source, origin: str) -> list[_Seen]:
     columns: dict[str, _Seen] = {}
-    done = 0
-    try:
+    with placing_faults(origin) as done:
         for chunk in source.chunks(ReadLimits(MB // 4)):
             form: Any = chunk.format
             distinct: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
@@ -96,11 +96,7 @@ def _scan(source: Source, origin: str) -> list[_Seen]:
                         seen.add(value)
             if len(columns) > _MOST_COLUMNS:
                 raise DataError(f"it has more than {_MOST_COLUMNS:,} different keys, which no table can hold")
-            done += len(records)
-    except Malformed as error:
-        raise DataError(f"{origin}, record {done + error.index + 1:,}: {error.reason}") from None
-    except DataError as error:
-        raise DataError(f"{origin}: {error}") from None
+            done.records += len(records)
     return list(columns.values())
 
 

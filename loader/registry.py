@@ -169,6 +169,7 @@ class Registry:
         purpose: Purpose = "load",
         watch: Watcher | None = None,
         cancel: CancellationToken | None = None,
+        owns_process: bool = False,
     ) -> RunResult:
         """What the command line runs."""
         targets, left_alone = self._targets(purpose), list[PipelineResult]()
@@ -194,6 +195,6 @@ class Registry:
 
         scripts = (self.settings.before, self.settings.after) if purpose == "load" else ([], [])
         before, after = ([self._assembler.script(one) for one in described] for described in scripts)
-        result = Run(targets, plan, self.settings, watch, cancel, before, after).execute()
+        result = Run(targets, plan, self.settings, watch, cancel, before, after, owns_process).execute()
         result.tables = sorted(result.tables + left_alone, key=lambda table: table.name.lower())
         return result

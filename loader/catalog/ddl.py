@@ -11,6 +11,11 @@ def quote(name: str) -> str:
     return "[" + name.replace("]", "]]") + "]"
 
 
+def standard_quote(name: str) -> str:
+    """For DuckDB and PostgreSQL."""
+    return '"' + name.replace('"', '""') + '"'
+
+
 def quote_table(name: TableName) -> str:
     return f"{quote(name.schema)}.{quote(name.name)}"
 

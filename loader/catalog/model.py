@@ -1,7 +1,7 @@
 """Tables, columns and keys. Names compare without regard to case, as in SQL Server."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from loader.catalog.types import SqlType
@@ -69,6 +69,10 @@ class Column:
     def optional(self) -> bool:
         """Whether the database supplies the value when no record has it."""
         return self.identity is not None or (not self.nullable and self.default is not None)
+
+    def loose(self, name: str | None = None) -> "Column":
+        """Only its type: it takes NULL, and nothing fills it."""
+        return replace(self, name=name or self.name, nullable=True, identity=None, default=None)
 
 
 @dataclass(frozen=True)

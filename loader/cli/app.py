@@ -11,7 +11,6 @@ from loader.cli import infer, init, listing, load, plan, plugins, preview, sampl
 from loader.cli.console import log_to
 from loader.errors import ConfigError, LoaderError, explain
 from loader.reporting.text import safe
-from loader.runtime.gauge import Gauge
 from loader.sources.fastlane import lane
 
 EXAMPLES = """\b
@@ -74,7 +73,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    Gauge.owns_process = True
     gc.freeze()  # spares the collector all that was just imported, now and at exit
     log_to(lambda line: click.echo(line, err=True))
     try:

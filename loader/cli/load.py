@@ -48,7 +48,7 @@ def _run(purpose: Purpose, options: dict[str, Any]) -> int:
     with _catching_signals(cancel) as caught:
         with closing(display()) as progress:
             log_to(progress.write)
-            result = registry.execute(options["patterns"], purpose, progress, cancel)
+            result = registry.execute(options["patterns"], purpose, progress, cancel, owns_process=True)
         if result.tables:
             click.echo(summary(result))
         for failure in failures(result):

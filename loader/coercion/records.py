@@ -87,13 +87,17 @@ class RecordConverter:
         """The keys that these records use for each column."""
         keys: list[list[str]] = [[] for _ in self.rules]
         for key in sorted(set[str]().union(*records), key=str):
-            slot = self._slots.get(str(key).lower())
-            if slot is not None:
+            if (slot := self.slot_of(str(key), tally)) is not None:
                 keys[slot].append(key)
-                tally.matched.add(self.rules[slot].column.name)
-            elif len(tally.ignored) < MOST_IGNORED_KEYS:
-                tally.ignored.add(str(key)[:128])
         return keys
+
+    def slot_of(self, key: str, tally: Tally) -> int | None:
+        """The number of the key's column, if it has one. Either way the tally notes it."""
+        if (slot := self._slots.get(key.lower())) is not None:
+            tally.matched.add(self.rules[slot].column.name)
+        elif len(tally.ignored) < MOST_IGNORED_KEYS:
+            tally.ignored.add(key[:128])
+        return slot
 
     def _convert(
         self,

@@ -18,7 +18,7 @@ class Point:
 def _loosened(column: Column) -> Column:
     """What a transform may yet mend is not refused on the way in."""
     kind = SqlType("nvarchar", MAX) if column.type.family == "text" else column.type
-    return replace(column, type=kind, nullable=True, identity=None, default=None)
+    return replace(column.loose(), type=kind)
 
 
 def default_columns(wanted: Sequence[Column], steps: Sequence[Step], strict: bool) -> tuple[Column, ...]:

@@ -12,6 +12,7 @@ from loader.catalog.model import find_column
 from loader.catalog.tsql import parse_columns
 from loader.contracts import (
     REASON,
+    REJECTS_SUFFIX,
     STAGE_PREFIX,
     Blocking,
     Destination,
@@ -171,9 +172,9 @@ class Planner:
         if not arriving.keys() & wanted.keys():
             raise ConfigError(f"none of its columns ({', '.join(arriving.values())}) is in {main[0].stage.table.name}.")
         most, percent = tables.allowed_rejects(settings.max_rejects)
-        rejects = settings.reject_dir / f"{quote(pipeline.name.lower(), safe=' ')}.rejects.jsonl"
+        rejects = settings.reject_dir / (quote(pipeline.name.lower(), safe=" ") + REJECTS_SUFFIX)
         if (path := getattr(pipeline.source, "path", None)) and Path(path).resolve() == rejects.resolve():
-            rejects = rejects.with_suffix(".rejects.jsonl")  # a mended file is not overwritten
+            rejects = rejects.with_suffix(REJECTS_SUFFIX)  # a mended file is not overwritten
         return Load(
             pipeline.name,
             tuple(replace(job, tolerant=bool(most or percent)) for job in jobs),

@@ -36,7 +36,6 @@ class Chain:
 
     def push(self, batch: pa.RecordBatch, parsed: Parsed) -> None:
         for result in self._through(self._steps, batch, parsed):
-            parsed.passed += len(result)
             if self._job.spool:
                 from loader import spool
 

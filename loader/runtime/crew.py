@@ -26,7 +26,6 @@ _STARTING = threading.Lock()
 @dataclass(eq=False)
 class Member:
     role: str
-    number: int
     control: Control
     target: int = 0
     process: Any = None
@@ -91,7 +90,7 @@ class Crew:
             return self._start("session", target, 0, None, [])
         near, far = self._pipe()
         member = self._start("session", target, 0, far, [end for _, end in self._batches[target][0]])
-        self._members["writer", target, 0] = Member("writer", 0, Control(near), target, member.process)
+        self._members["writer", target, 0] = Member("writer", Control(near), target, member.process)
         return member
 
     def _start(self, role: str, target: int, number: int, *arguments: Any) -> Member:
@@ -102,7 +101,7 @@ class Crew:
             with _STARTING, _script_hidden(), _signals_blocked():
                 process.start()
             _close([far, *arguments])  # or a worker's death would not close its ends
-            self._members[role, target, number] = Member(role, number, Control(near), target, process)
+            self._members[role, target, number] = Member(role, Control(near), target, process)
         return self._members[role, target, number]
 
     @property

@@ -27,15 +27,13 @@ def _private(process: psutil.Process) -> int:
 class Gauge:
     """Counts PSS. That takes milliseconds to read, so in between only private memory is read again."""
 
-    owns_process = False  # the command line sets this, since all that its process holds is the run's
-
-    def __init__(self, limit: int, scratch: Path) -> None:
+    def __init__(self, limit: int, scratch: Path, owns_process: bool) -> None:
         self.limit, self.peak = limit, 0
         self._files = scratch if is_in_memory(scratch) else None
         self._own = psutil.Process()
         self._workers: dict[int, psutil.Process] = {}
         self._shared: dict[int, int] = {}
-        self._offset = _HELPER - (0 if self.owns_process else max(0, self._own.memory_info().rss - OWN_SHARE))
+        self._offset = _HELPER - (0 if owns_process else max(0, self._own.memory_info().rss - OWN_SHARE))
         self._used = 0
         self._read = self._read_exactly = self._within = time.monotonic()
 

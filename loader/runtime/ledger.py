@@ -20,19 +20,17 @@ class Ledger:
         self.batches: Counter[tuple[int, int]] = Counter()
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.error: LoaderError | None = None
-        self.passed = 0
         self.step_rows: Counter[int] = Counter()
         self.step_nanoseconds: Counter[int] = Counter()
         self.write_seconds: defaultdict[int, float] = defaultdict(float)  # by output
-        self._starts: list[int] = []
+        self._starts: list[int] = []  # the records before each chunk that has been entered
         self._nulls: Counter[tuple[int, str]] = Counter()
         self._early: dict[int, Parsed] = {}
-        self._entered = 0
         self._end: ReadEnded | None = None
 
     @property
     def parsed(self) -> bool:
-        return self._end is not None and self._entered == self._end.chunks
+        return self._end is not None and len(self._starts) == self._end.chunks
 
     @property
     def fingerprint(self) -> str:
@@ -53,9 +51,8 @@ class Ledger:
             self.seconds["reader"] += message.seconds
         else:
             self._early[message.chunk] = message
-        while self._entered in self._early:
-            self._enter_chunk(self._early.pop(self._entered))
-            self._entered += 1
+        while following := self._early.pop(len(self._starts), None):
+            self._enter_chunk(following)
         if self._end and self.parsed:
             if self._end.error:
                 self.fail(self._end.error)
@@ -71,7 +68,6 @@ class Ledger:
             self.fail(parsed.error)
         self._starts.append(total.records)
         total.add(tally)
-        self.passed += parsed.passed
         self.step_rows += parsed.step_rows
         self.step_nanoseconds += parsed.step_nanoseconds
         self.progress = parsed.progress

@@ -55,7 +55,6 @@ class Parsed:
     rows: Counter[int] = field(default_factory=Counter)  # by output
     batches: Counter[tuple[int, int]] = field(default_factory=Counter)  # by output and writer
     nulls: Counter[tuple[int, str]] = field(default_factory=Counter)  # by output and optional column
-    passed: int = 0  # rows that came out of the last transform
     step_rows: Counter[int] = field(default_factory=Counter)  # by the transform's number
     step_nanoseconds: Counter[int] = field(default_factory=Counter)
     seconds: float = 0

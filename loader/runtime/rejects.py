@@ -7,11 +7,9 @@ from typing import BinaryIO
 
 import orjson
 
-from loader.contracts import Refusal
+from loader.contracts import REJECTS_FORMAT, Refusal
 from loader.errors import DataError
 from loader.runtime.work import Load
-
-FORMAT = 1
 
 log = logging.getLogger("loader")
 
@@ -24,7 +22,7 @@ def line(origin: str, record: int, refusal: Refusal) -> bytes:
     except orjson.JSONDecodeError:
         original = json.dumps(original.decode(errors="surrogateescape")).encode()
     head = {
-        "format": FORMAT,
+        "format": REJECTS_FORMAT,
         "file": origin,
         "record": record,
         "column": refusal.column,

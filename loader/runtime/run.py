@@ -50,7 +50,9 @@ class Run:
         cancel: CancellationToken | None = None,
         before: Sequence[Script] = (),
         after: Sequence[Script] = (),
+        owns_process: bool = False,
     ) -> None:
+        """With `owns_process`, all the memory that this process holds is counted as the run's."""
         self._targets, self._plan, self._settings, self._watch = targets, plan, settings, watch
         self._cancel = cancel or CancellationToken()
         self._destinations = [target.destination for target in targets]
@@ -61,14 +63,14 @@ class Run:
         self._loads: list[Load] = []
         self._courses: list[Course] = []
         self._budget: budget.Budget | None = None  # set once the run is planned
-        self._held = False
+        self._owns_process, self._held = owns_process, False
 
     def execute(self) -> RunResult:
         """Raises ConfigError, before any row has moved. Every other failure is in the result."""
         start, settings = time.monotonic(), self._settings
         budget.fit(self._bounds, self._needs, self._limit)
         with scratch_folder(settings.temp_dir) as scratch:
-            self._gauge = Gauge(self._limit, scratch)
+            self._gauge = Gauge(self._limit, scratch, self._owns_process)
             context = RunContext(secrets.token_hex(4), scratch, settings.create_database, settings.timeout)
             error = self._rounds(context)
             self._result.error = error

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loader.contracts import Chunk, Malformed, ReadLimits
+from loader.contracts import REJECTS_FORMAT, REJECTS_SUFFIX, Chunk, Malformed, ReadLimits
 from loader.errors import DataError
 from loader.sources.blocks import blocks
 from loader.sources.file import FileSource
 from loader.sources.json_file import JsonFormat
 from loader.sources.streams import open_text
-
-_NEWEST_REJECTS_FORMAT = 1
 
 
 def _last_line_end(data: bytearray, end: int) -> tuple[int, int] | None:
@@ -24,7 +22,7 @@ def _originals(lines: list[bytes]) -> Iterator[bytes]:
     for index, reject in enumerate(JsonFormat().records(b",".join(lines))):
         if not isinstance(original := reject.get("original"), dict | str) or not str(reject.get("format")).isdecimal():
             raise Malformed(index, "this is not a line of a reject file")
-        if int(reject["format"]) > _NEWEST_REJECTS_FORMAT:
+        if int(reject["format"]) > REJECTS_FORMAT:
             raise DataError("a newer devdb-loader wrote this reject file. Upgrade it")
         if isinstance(original, str):
             yield original.encode(errors="surrogateescape")
@@ -46,7 +44,7 @@ class JsonLinesSource(FileSource):
                 raise DataError("the file is empty. A table with no rows is written as one blank line")
             for block, _ in blocks(text.stream, limits, _last_line_end):
                 lines = list(filter(None, map(bytes.strip, bytes(block).splitlines())))
-                if lines and self.path.name.lower().endswith(".rejects.jsonl"):
+                if lines and self.path.name.lower().endswith(REJECTS_SUFFIX):
                     lines = list(_originals(lines))
                 if lines:
                     yield Chunk(JsonFormat(), b",".join(lines), text.progress())

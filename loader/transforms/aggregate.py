@@ -7,13 +7,14 @@ from typing import Any
 
 from loader import spool
 from loader.catalog import Column, SqlType
+from loader.catalog.ddl import standard_quote as quote
 from loader.catalog.tsql import parse_columns
 from loader.contracts import FAILURE, POSITION, Chunk, Derived, ReadLimits, Spool, StepContext
 from loader.errors import ConfigError, LoaderError
 from loader.rows import Row, rows_of
 from loader.sources.records import chunks_of
-from loader.transforms.base import BYTES_A_PYTHON_VALUE, Base, Function, Names, described, kept, listed, loose
-from loader.transforms.engine import Engine, engine, quote
+from loader.transforms.base import BYTES_A_PYTHON_VALUE, Base, Function, Names, described, kept, listed
+from loader.transforms.engine import Engine, engine
 
 _SQL = {
     "count": "COUNT({})",
@@ -52,7 +53,7 @@ class Aggregate(Base):
                 yield Derived(Column(name, SqlType("bigint")), None), _SQL[how].format(counted)
                 continue
             source = self.find(inputs, str(what))
-            column, sql = loose(source, name), _SQL[str(how)].format(quote(source.name))
+            column, sql = source.loose(name), _SQL[str(how)].format(quote(source.name))
             if how == "sum":
                 if source.type.family not in ("integer", "decimal", "float"):
                     raise ConfigError(f"Aggregate cannot sum {source.name}, which is {source.type}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from loader.catalog import Column
@@ -72,10 +72,6 @@ def kept(columns: Iterable[Column]) -> list[Derived]:
 def without(columns: Iterable[Column], names: Iterable[str]) -> list[Column]:
     unwanted = {name.lower() for name in names}
     return [column for column in columns if column.name.lower() not in unwanted]
-
-
-def loose(column: Column, name: str | None = None) -> Column:
-    return replace(column, name=name or column.name, nullable=True, identity=None, default=None)
 
 
 def described(error: Exception) -> str:

@@ -14,10 +14,6 @@ from loader.units import show_size
 _ROWS_A_BATCH = 8192
 
 
-def quote(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 class Engine:
     def __init__(self, db: Any) -> None:
         self._db = db

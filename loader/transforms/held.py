@@ -23,7 +23,6 @@ from loader.transforms.base import (
     Names,
     call_each,
     kept,
-    loose,
     paired,
     take,
     without,
@@ -64,7 +63,7 @@ class Lookup(WithOther):
     def _taken(self) -> dict[str, Column]:
         rest = [column.name for column in without(self.other_columns, paired(self.on).values())]
         found = {self.find_other(old): new for old, new in paired(self.take or rest).items()}
-        return {column.name: loose(column, new) for column, new in found.items()}
+        return {column.name: column.loose(new) for column, new in found.items()}
 
     def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
         for ours, theirs in paired(self.on).items():
@@ -75,7 +74,7 @@ class Lookup(WithOther):
 
     def inputs(self, outputs: Sequence[Column]) -> Sequence[Column]:
         needed = without(outputs, (column.name for column in self._taken().values()))
-        keys = (loose(self.find_other(theirs), ours) for ours, theirs in paired(self.on).items())
+        keys = (self.find_other(theirs).loose(ours) for ours, theirs in paired(self.on).items())
         return [*needed, *without(keys, (column.name for column in needed))]
 
     def start(self, context: StepContext) -> Apply:

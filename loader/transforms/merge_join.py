@@ -8,13 +8,14 @@ from typing import Any
 import pyarrow as pa
 
 from loader.catalog import Column
+from loader.catalog.ddl import standard_quote as quote
 from loader.contracts import FAILURE, POSITION, Chunk, Derived, ReadLimits, Spool, StepContext
 from loader.errors import ConfigError
 from loader.rows import Row, rows_of
 from loader.sources.records import chunks_of
 from loader.spool import held_chunks
-from loader.transforms.base import Function, Names, described, loose, paired
-from loader.transforms.engine import engine, quote
+from loader.transforms.base import Function, Names, described, paired
+from loader.transforms.engine import engine
 from loader.transforms.pairing import Joining
 
 _RIGHT = "__other "
@@ -48,7 +49,7 @@ class MergeJoin(Joining):
 
     def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
         outputs = self.joined(inputs, [theirs.name for _, theirs in self._keys(inputs)], self.combine is not None)
-        return [Derived(loose(column), origin) for column, origin in outputs]
+        return [Derived(column.loose(), origin) for column, origin in outputs]
 
     def inputs(self, outputs: Sequence[Column]) -> Sequence[Column]:
         return self.inputs_given(outputs, list(paired(self.on)))

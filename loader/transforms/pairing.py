@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from loader.catalog import Column
 from loader.catalog.model import find_column
 from loader.contracts import Derived, Source
 from loader.declared import declared_columns
 from loader.errors import ConfigError
-from loader.transforms.base import Base, Reshaping, kept, loose, without
+from loader.transforms.base import Base, Reshaping, kept, without
 
 
 @dataclass(frozen=True)
 class WithOther(Base):
     other: Source
 
-    @property
+    @cached_property
     def other_columns(self) -> Sequence[Column]:
         if not (columns := declared_columns(self.other, infer=True)):
             raise ConfigError(f"{self.name}: give its source, {self.other.name}, columns such as 'Id int, Name text'.")
@@ -30,7 +31,7 @@ class Joining(WithOther, Reshaping):
     """The output has the columns of both sides."""
 
     def brought(self, inputs: Sequence[Column]) -> list[Column]:
-        return without(map(loose, self.other_columns), (column.name for column in inputs))
+        return without(map(Column.loose, self.other_columns), (column.name for column in inputs))
 
     def joined(self, inputs: Sequence[Column], keys: Sequence[str], combined: bool) -> Sequence[Derived]:
         """`keys` are the other side's columns that may share a name with an input."""

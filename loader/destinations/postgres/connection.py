@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from loader.destinations.sql.connection import Connection
-from loader.errors import ConfigError, ConnectionLost, TargetError, TransientError
+from loader.errors import ConfigError, ConnectionLost, MissingDatabase, TargetError, TransientError
 
 try:
     import psycopg
@@ -17,9 +17,10 @@ except ImportError:
 
 _PASSING_STATES = ("40001", "40P01", "55P03")  # serialization, deadlock, lock timeout
 _LOST_STATES = ("08", "57P")
+_NO_DATABASE = 'FATAL: database "'
 _ADVICE = {
     "password": "Check the user name and password in the target.",
-    'FATAL: database "': "If it is yet to be made, add --create-database.",
+    _NO_DATABASE: "If it is yet to be made, add --create-database.",
     'FATAL: role "': "Check the user name in the target.",
 }
 _LONGEST_NAME = 63
@@ -39,7 +40,8 @@ def translated(connecting: bool = False) -> Iterator[None]:
     except psycopg.Error as error:
         state, text = error.sqlstate or "", error.diag.message_primary or " ".join(str(error).split())
         if connecting and (advice := next((_ADVICE[cause] for cause in _ADVICE if cause in text), None)):
-            raise TargetError(f"PostgreSQL: {text.rstrip('.')}. {advice}") from None
+            refusal = MissingDatabase if _NO_DATABASE in text else TargetError
+            raise refusal(f"PostgreSQL: {text.rstrip('.')}. {advice}") from None
         if state == "42501":
             text += ". The user must own the tables, and have CREATE on their schema"
         lost = state.startswith(_LOST_STATES) or (not state and isinstance(error, psycopg.OperationalError))

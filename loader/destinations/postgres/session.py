@@ -12,7 +12,7 @@ from loader.destinations.postgres import catalog
 from loader.destinations.postgres.connection import PostgresConnection, keywords
 from loader.destinations.sql import portable
 from loader.destinations.sql.session import SqlSession, blaming
-from loader.errors import TargetError
+from loader.errors import MissingDatabase, TargetError
 
 _LOCK = int.from_bytes(b"dvdb")
 
@@ -20,8 +20,8 @@ _LOCK = int.from_bytes(b"dvdb")
 def _connect(url: str, run: RunContext) -> PostgresConnection:
     try:
         return PostgresConnection(url, run.timeout)
-    except TargetError as error:
-        if not run.create_database or "--create-database" not in str(error) or "dbname" not in keywords(url):
+    except MissingDatabase:
+        if not (run.create_database and "dbname" in keywords(url)):
             raise
     with closing(PostgresConnection(url, run.timeout, dbname="postgres")) as server:
         server.execute(f"CREATE DATABASE {server.quote(keywords(url)['dbname'])}")
@@ -161,10 +161,8 @@ class PostgresSession(SqlSession):
         portable.require_defaults(staged, (name for (name,) in defaults))
         return super().insert(staged, columns, select)
 
-    def adopt_stage(self, staged: Staged) -> bool:
-        if staged.options.mode == "merge" or staged.options.references:  # or the joins would be planned blind
-            self.db.execute(f"ANALYZE {self.db.relation(staged.stage.name)}, {self.db.relation(staged.table.name)}")
-        return False
+    def prepare_joins(self, staged: Staged) -> None:
+        self.db.execute(f"ANALYZE {self.db.relation(staged.stage.name)}, {self.db.relation(staged.table.name)}")
 
     def rebuild_indexes(self, table: TableName) -> int:
         return self.db.execute(f"REINDEX TABLE {self.db.relation(self.tables.find(table.qualified).name)}")

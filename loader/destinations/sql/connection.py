@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from loader.catalog import SqlType, TableName
+from loader.catalog.ddl import standard_quote
 from loader.catalog.model import DEFAULT_SCHEMA
 from loader.errors import TargetError
 
@@ -29,7 +30,7 @@ class Connection(ABC):
     def close(self) -> None: ...
 
     def quote(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
+        return standard_quote(name)
 
     def schema(self, name: str) -> str:
         """The database's own name for one of the catalog's schemas."""

@@ -85,7 +85,8 @@ class Filling:
         db, rows, options, counts = self._db, self._rows, self._staged.options, self._outcome.counts
         counts.update(inserted=0, updated=0, unchanged=0)
         key = self._key()
-        same, same_as_t = rows.same_key(self._own, key), rows.same_key("t", key)
+        nulls = rows.with_nulls(key)
+        same, same_as_t = rows.same_key(self._own, key, nulls), rows.same_key("t", key, nulls)
         if options.delete_missing:
             absent = f"NOT EXISTS (SELECT 1 FROM {rows.relation} WHERE {same})"
             counts["deleted"] = db.execute(f"DELETE FROM {self._table} WHERE {absent}")
@@ -130,9 +131,10 @@ class Filling:
             key = [theirs for theirs, _ in reference.match] if to_itself else self._key()
             name = db.quote(reference.column)
             keys.check_unique(db, f"(SELECT {db.names(key)} FROM {rows.relation})", key, f"({', '.join(key)})")
+            same = rows.same_key(self._own, key, rows.with_nulls(key))
             db.execute(
                 f"UPDATE {self._table} SET {name} = {ROWS}.{name} FROM {rows.relation} "
-                f"WHERE {rows.same_key(self._own, key)} AND {self._own}.{name} IS NULL AND {ROWS}.{name} IS NOT NULL"
+                f"WHERE {same} AND {self._own}.{name} IS NULL AND {ROWS}.{name} IS NOT NULL"
             )
         if rows.late and db.count(f"{rows.relation} WHERE __pending = 1"):
             raise DataError("some rows refer to parents that were refused or deleted in the same run")

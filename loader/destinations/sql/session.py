@@ -189,12 +189,17 @@ class SqlSession(ABC):
         for number, staged in enumerate(group):
             name, unfilled = staged.table.name, {later.table.name: later for later in group[number:]}
             with blaming(name):
+                if staged.options.mode == "merge" or staged.options.references:
+                    self.prepare_joins(staged)
                 if not self.adopt_stage(staged):
                     fillings[name] = Filling(self, staged, unfilled, self.outcomes[name])
                     fillings[name].fill()
         for name, filling in fillings.items():
             with blaming(name):
                 filling.link_late()
+
+    def prepare_joins(self, staged: Staged) -> None:  # noqa: B027, as only some databases need it
+        """Gathers the statistics without which joins with the stage would be planned blind."""
 
     def adopt_stage(self, staged: Staged) -> bool:
         """Makes the stage itself the table, where that can be done."""

@@ -48,17 +48,17 @@ class StagedRows:
         selected += [f"s.{self.position}", f"CASE WHEN {pending} THEN 1 ELSE 0 END AS __pending"]
         return f"(SELECT {', '.join(selected)} FROM {self.source}) AS {ROWS}"
 
-    def same_key(self, table: str, key: Sequence[str]) -> str:
-        """Allows for NULL only where there is one, because that condition keeps a server from hashing."""
+    def with_nulls(self, key: Sequence[str]) -> list[str]:
+        nullable = (name for name in key if self._staged.table.column(name).nullable)
+        return [n for n in nullable if self._db.count(f"{self.relation} WHERE {ROWS}.{self._db.quote(n)} IS NULL")]
+
+    def same_key(self, table: str, key: Sequence[str], nulls: Sequence[str]) -> str:
+        """Allows for NULL only in the columns that have one, because that condition keeps a server from hashing."""
         terms = []
         for name in key:
             ours, theirs = f"{table}.{self._db.quote(name)}", f"{ROWS}.{self._db.quote(name)}"
-            nulls = self._staged.table.column(name).nullable and self._db.count(
-                f"{self.relation} WHERE {theirs} IS NULL"
-            )
-            terms.append(
-                f"({ours} = {theirs} OR {ours} IS NULL AND {theirs} IS NULL)" if nulls else f"{ours} = {theirs}"
-            )
+            or_null = f" OR {ours} IS NULL AND {theirs} IS NULL" if name in nulls else ""
+            terms.append(f"({ours} = {theirs}{or_null})")
         return " AND ".join(terms)
 
     def remove(self, positions: str) -> int:

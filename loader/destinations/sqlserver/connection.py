@@ -10,7 +10,7 @@ from loader.catalog.ddl import quote
 from loader.destinations.sql.connection import Connection
 from loader.destinations.sqlserver import times
 from loader.destinations.sqlserver.address import Address
-from loader.errors import ConfigError, ConnectionLost, TargetError, TransientError
+from loader.errors import ConfigError, ConnectionLost, MissingDatabase, TargetError, TransientError
 
 _INSTALL = "Install Microsoft's ODBC Driver 18 for SQL Server (https://aka.ms/downloadmsodbcsql)"
 
@@ -31,10 +31,11 @@ _TRANSIENT_NUMBERS = {
     *(40143, 40197, 40501, 40540, 40613, 42108, 42109, 49918, 49919, 49920),
 }
 _LOST_STATES = ("08", "HYT")
+_NO_DATABASE = r'Cannot open database|database ".*" does not exist'
 _ADVICE = {
     r"Can't open lib|Data source name not found": f"{_INSTALL}, or correct Driver= in the target.",
     r"certificate": "If you trust this server, add TrustServerCertificate=yes to the target.",
-    r'Cannot open database|database ".*" does not exist': "If it is yet to be made, add --create-database.",
+    _NO_DATABASE: "If it is yet to be made, add --create-database.",
     r"Login failed|password authentication": "Check the user name and password in the target.",
     r"permission|must be owner": "The login needs the roles db_ddladmin, db_datareader and db_datawriter, or db_owner.",
     r"Login timeout|TCP Provider": "Check the host and port, and that the server is running and accepts TCP.",
@@ -47,7 +48,7 @@ def driver_error(state: str, message: str, address: Address, connecting: bool = 
     text = address.hide(re.sub(r" \(SQL\w+\)", "", _PREFIXES.sub("", message)))
     found = next((cause for cause in _ADVICE if re.search(cause, text)), None)
     lasting = found is not None and "timeout" not in found
-    kind = TargetError
+    kind = MissingDatabase if connecting and found == _NO_DATABASE else TargetError
     if not lasting and (numbers & _TRANSIENT_NUMBERS or state == "40001" or "lock timeout" in text):
         kind = TransientError
     if not lasting and (state.startswith(_LOST_STATES) or "terminating connection" in text):

@@ -14,7 +14,7 @@ from loader.destinations.sqlserver.babelfish import flavour_of
 from loader.destinations.sqlserver.bulk_copy import BulkCopy
 from loader.destinations.sqlserver.connection import SqlServerConnection
 from loader.destinations.sqlserver.layout import staged_column
-from loader.errors import ConfigError, TargetError, TransientError
+from loader.errors import ConfigError, MissingDatabase, TargetError, TransientError
 
 _LOCK_NAME = "DECLARE @name nvarchar(255); SET @name = N'devdb-loader ' + DB_NAME();"
 
@@ -35,8 +35,8 @@ def pausable(indexes: Sequence[Index], enabled: bool) -> list[str]:
 def _connect(address: Address, run: RunContext) -> SqlServerConnection:
     try:
         return SqlServerConnection(address, run.timeout)
-    except TargetError as error:
-        if not (run.create_database and address.database) or "--create-database" not in str(error):
+    except MissingDatabase:
+        if not (run.create_database and address.database):
             raise
     with closing(SqlServerConnection(address, run.timeout, database="master")) as master:
         master.execute(f"CREATE DATABASE {ddl.quote(address.database)}")

@@ -12,7 +12,7 @@ from loader.catalog import MAX, Column
 from loader.catalog.collations import UTF8, codec_of
 from loader.coercion.temporal import tick_range
 from loader.columns import batch_schema, slots
-from loader.contracts import MOST_IGNORED_KEYS, POSITION, Bytes, Malformed, Tally
+from loader.contracts import POSITION, Bytes, Malformed, Tally
 from loader.sources.fastlane import _native
 from loader.sources.json_decode import JsonDecoder
 
@@ -83,7 +83,6 @@ class FastDecoder(JsonDecoder):
         self._columns, self._schema = columns, batch_schema(columns)
         self._types = self._schema.types[:-1]
         self._specs = tuple(_spec(c, _width(kind)) for c, kind in zip(columns, self._types, strict=True))
-        self._slots = {column.name.lower(): slot for slot, column in enumerate(columns)}
 
     def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
         rest = memoryview(data).cast("B")
@@ -132,12 +131,7 @@ class FastDecoder(JsonDecoder):
 
     def _column_of(self, quoted: bytes, tally: Tally) -> int:
         try:
-            key = orjson.loads(quoted)
+            slot = self._converter.slot_of(orjson.loads(quoted), tally)
         except orjson.JSONDecodeError:
             return _UNSURE
-        slot = self._slots.get(key.lower(), _IGNORED)
-        if slot != _IGNORED:
-            tally.matched.add(self._columns[slot].name)
-        elif len(tally.ignored) < MOST_IGNORED_KEYS:
-            tally.ignored.add(key[:128])
-        return slot
+        return _IGNORED if slot is None else slot
