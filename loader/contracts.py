@@ -25,6 +25,7 @@ Bytes = bytes | bytearray | memoryview
 POSITION = "__position"
 POSITION_COLUMN = Column(POSITION, SqlType("bigint"))
 FAILURE = "__failure"
+FAILURE_COLUMN = Column(FAILURE, SqlType("nvarchar", MAX))
 REASON = Column("Reason", SqlType("nvarchar", MAX))  # added to the rows that a transform sends to its `errors`
 CHUNK_SHIFT = 32
 INDEX_MASK = 2**CHUNK_SHIFT - 1

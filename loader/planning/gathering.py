@@ -4,13 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from loader.catalog import MAX, Column, SqlType
-from loader.contracts import FAILURE, Apply, Blocking, Chunk, Derived, Fail, ReadLimits, Spool, StepContext
+from loader.catalog import Column
+from loader.contracts import (
+    FAILURE,
+    FAILURE_COLUMN,
+    Apply,
+    Blocking,
+    Chunk,
+    Derived,
+    Fail,
+    ReadLimits,
+    Spool,
+    StepContext,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-FAILURE_COLUMN = Column(FAILURE, SqlType("nvarchar", MAX))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from loader.catalog import Catalog, Column, Table, TableName
 from loader.catalog.model import find_column
 from loader.catalog.tsql import parse_columns
 from loader.contracts import (
+    FAILURE_COLUMN,
     REASON,
     REJECTS_SUFFIX,
     STAGE_PREFIX,
@@ -27,7 +28,7 @@ from loader.declared import declared_columns
 from loader.errors import ConfigError
 from loader.planning import lineage, tables
 from loader.planning.blueprint import Blueprint, Sink
-from loader.planning.gathering import FAILURE_COLUMN, Gathered, Sift
+from loader.planning.gathering import Gathered, Sift
 from loader.planning.lineage import Point
 from loader.runtime.work import Job, Link, Load, Output
 

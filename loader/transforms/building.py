@@ -19,20 +19,35 @@ from loader.rows import Row
 from loader.transforms.base import ROWS_A_BATCH, take
 
 
+class Answers:
+    """Holds a function to the columns that were declared for it."""
+
+    def __init__(self, name: str, inputs: Iterable[Column], outputs: Iterable[Column]) -> None:
+        self._name, self._outputs = name, [column.name for column in outputs]
+        self._known = {name.lower(): name for name in (*(column.name for column in inputs), *self._outputs)}
+        self._spellings: dict[str, str] = {}
+
+    def key(self, name: str) -> str:
+        """As it was declared."""
+        if name not in self._spellings:
+            if (key := str(name).lower()) not in self._known:
+                hint = suggest(str(name), self._outputs) or " Declare it with adds."
+                raise ConfigError(f"{self._name}'s function returned {name}, which is not one of its columns.{hint}")
+            self._spellings[name] = self._known[key]
+        return self._spellings[name]
+
+    def row(self, answer: Any) -> Row:
+        if not isinstance(answer, Mapping):
+            raise ConfigError(f"{self._name}'s function must give each row as a dictionary")
+        return {self.key(name): value for name, value in answer.items()}
+
+
 class Builder:
     def __init__(self, name: str, inputs: Sequence[Column], outputs: Sequence[Column]) -> None:
         self._name, self._schema = name, batch_schema(outputs)
         self._inputs = {column.name.lower(): column for column in inputs}
-        self._rules = {column.name.lower(): rule_for(column) for column in outputs}
-        self._spellings: dict[str, str] = {}
-
-    def _key(self, name: str) -> str:
-        if name not in self._spellings:
-            if (key := str(name).lower()) not in self._rules and key not in self._inputs:
-                hint = suggest(str(name), self._schema.names[:-1]) or " Declare it with adds."
-                raise ConfigError(f"{self._name}'s function returned {name}, which is not one of its columns.{hint}")
-            self._spellings[name] = key
-        return self._spellings[name]
+        self._rules = {column.name: rule_for(column) for column in outputs}
+        self._answers = Answers(name, inputs, outputs)
 
     def rows(
         self, batch: pa.RecordBatch, answers: Iterable[tuple[int, Row, Any]], fail: Fail
@@ -40,9 +55,7 @@ class Builder:
         """Each answer has an input row's number, that row, and the values that are to replace its own."""
         answers = iter(answers)
         while part := list(islice(answers, ROWS_A_BATCH)):
-            if not all(isinstance(answer, Mapping) for *_, answer in part):
-                raise ConfigError(f"{self._name}'s function must give each row as a dictionary")
-            rows = [{self._key(k): value for side in sides for k, value in side.items()} for _, *sides in part]
+            rows = [self._answers.row(own) | self._answers.row(answer) for _, own, answer in part]
             results = {}
             for key, rule in self._rules.items():
                 values = [row.get(key) for row in rows]
@@ -55,10 +68,10 @@ class Builder:
         table = pa.table(answer)
         if len(table) != len(batch):
             raise ConfigError(f"with batch=True, {self._name}'s function must return as many rows as it is given")
-        given = {self._key(name): table.column(name).combine_chunks() for name in table.column_names}
+        given = {self._answers.key(name): table.column(name).combine_chunks() for name in table.column_names}
         results = {}
         for key, rule in self._rules.items():
-            old, new = self._inputs.get(key), given.get(key)
+            old, new = self._inputs.get(key.lower()), given.get(key)
             # A column that was only passed on keeps the digits that ordinary Arrow lacks.
             if old and (new is None or new.equals(natural(batch.column(old.name), old.type))):
                 results[key] = convert(batch.column(old.name), old.type, rule)

@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from loader.catalog import Column
 from loader.catalog.ddl import standard_quote as quote
-from loader.contracts import FAILURE, POSITION, Chunk, Derived, ReadLimits, Spool, StepContext
+from loader.contracts import FAILURE, FAILURE_COLUMN, POSITION, Chunk, Derived, ReadLimits, Spool, StepContext
 from loader.errors import ConfigError
 from loader.rows import Row, rows_of
 from loader.sources.records import chunks_of
 from loader.spool import held_chunks
 from loader.transforms.base import Function, Names, described, paired
+from loader.transforms.building import Answers
 from loader.transforms.engine import engine
 from loader.transforms.pairing import Joining
 
@@ -78,7 +79,10 @@ class MergeJoin(Joining):
         with engine(self.name, rows, limits.engine_bytes) as db:
             batches = db.query(sql, ours=rows, theirs=context.other)
             if self.match or self.combine:
-                yield from chunks_of(self._combined(self._pairs(batches, context.inputs)), limits)
+                outputs = [derived.column for derived in self.columns(context.inputs)]
+                answers = Answers(self.name, [*context.inputs, *self.other_columns], [*outputs, FAILURE_COLUMN])
+                combined = self._combined(self._pairs(batches, context.inputs))
+                yield from chunks_of(map(answers.row, combined), limits)
             else:
                 yield from held_chunks(batches, limits)
 

@@ -14,6 +14,7 @@ from loader.errors import LoaderError
 from loader.rows import natural_batch, rows_of
 from loader.sources import arrow, records
 from loader.transforms.base import BYTES_A_PYTHON_VALUE, Function, Reshaping
+from loader.transforms.building import Answers
 from loader.units import show_size
 
 log = logging.getLogger("loader")
@@ -34,10 +35,11 @@ class WholeTable(Reshaping):
                 "Raise --memory-limit"
             )
         whole = spool.whole(rows)
+        answers = Answers(self.name, rows.columns, (derived.column for derived in self.columns(rows.columns)))
         if not self.batch:
             given = rows_of(whole, rows.columns)
             answer = self.function(given)
-            return records.chunks_of(given if answer is None else answer, limits)
+            return records.chunks_of(map(answers.row, given if answer is None else answer), limits)
         for column in rows.columns:
             if column.type.family in ("time", "datetime", "datetimeoffset") and len(whole):
                 array = whole.column(column.name)
@@ -49,4 +51,4 @@ class WholeTable(Reshaping):
                         "With batch=True, %s drops the seventh digit or the offset of %s.", self.name, column.name
                     )
         table = pa.table(self.function(pa.table(natural_batch(whole, rows.columns))))
-        return arrow.chunks_of(table.to_batches(), limits)
+        return arrow.chunks_of(table.rename_columns(list(map(answers.key, table.column_names))).to_batches(), limits)

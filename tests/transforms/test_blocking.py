@@ -104,6 +104,18 @@ def test_whole_table(transform):
     agree(transform, lambda rows: rows[::-3])
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [
+        WholeTable(lambda rows: [{"Scor": 1}]),
+        WholeTable(lambda table: {"Scor": [1]}, batch=True),
+        MergeJoin(MemorySource(OTHER), combine=lambda left, right: {"Scor": 1}),
+    ],
+)
+def test_a_column_that_was_not_declared_is_an_error(transform):
+    assert "returned Scor, which is not one of its columns. Did you mean Score?" in error_of(ROWS[:2], transform)
+
+
 def test_a_table_that_cannot_fit_is_refused_by_name():
     assert "WholeTable needs" in error_of(ROWS, Duplicate(300), WholeTable(list), memory_limit="600M")
 
