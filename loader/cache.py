@@ -1,5 +1,6 @@
 """Which file of the cache folder belongs to which table."""
 
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from loader.errors import ConfigError
 # Of two files for one table in one format, the one whose compression is listed first is used.
 _COMPRESSIONS = (".zstd", ".zst", ".gz", "")
 SUFFIXES = tuple(kind + packing for kind in (".json", ".jsonl", ".ndjson", ".csv", ".tsv") for packing in _COMPRESSIONS)
+
+log = logging.getLogger("loader")
 
 
 @dataclass
@@ -30,9 +33,17 @@ def files_by_stem(folder: Path) -> dict[str, list[Path]]:
         for file in sorted(folder.iterdir()):
             if (parts := split_name(file)) and file.name.lower().endswith(parts[1] + packing):
                 rivals = found.setdefault(parts[0].lower(), [])
-                if not any(split_name(rival) == parts for rival in rivals):
+                if not (packed := next((rival for rival in rivals if split_name(rival) == parts), None)):
                     rivals.append(file)
+                elif file.stat().st_mtime > packed.stat().st_mtime + 2:  # some file systems round to two seconds
+                    log.warning("%s is newer than %s, but is not loaded while that is there.", file, packed.name)
     return found
+
+
+def _is_object(file: Path) -> bool:
+    """Such as a report, or another program's settings."""
+    with file.open("rb") as stream:
+        return file.suffix.lower() == ".json" and stream.read(1) == b"{"
 
 
 def read_cache(folder: Path, catalog: Catalog) -> Cache:
@@ -47,7 +58,7 @@ def read_cache(folder: Path, catalog: Catalog) -> Cache:
             choices = " or ".join(name.qualified.lower() + file.name[len(stem) :] for name in names)
             raise ConfigError(f"{file} could be for more than one table. Rename it {choices}.")
         if not names:
-            cache.strays += [file] if file.suffix.lower() != ".json" else []  # which is often a report
+            cache.strays += [file] if file.is_file() and not _is_object(file) else []
         elif cache.files.setdefault(names[0], file) != file:
             raise ConfigError(f"{cache.files[names[0]]} and {file} are both for {names[0]}. Remove one.")
     return cache

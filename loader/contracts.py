@@ -72,6 +72,7 @@ class Refusal:
     type: str
     reason: str
     original: bytes | None = None  # the whole record as JSON, when there is a reject file to put it in
+    misaligned: bool = False  # whether its values may stand under the wrong names
 
     def __str__(self) -> str:
         if self.type:

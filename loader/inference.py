@@ -33,6 +33,7 @@ class _Seen:
     whole_digits: int = 0
     places: int = 0  # of a number, or of a second
     unstorable: bool = False
+    rival: str = ""  # another spelling of the name, in the same record
 
     def add(self, value: Any) -> None:
         text = value if isinstance(value, str) else json_text(value)
@@ -91,6 +92,8 @@ def _scan(source: Source, origin: str) -> list[_Seen]:
                     distinct[key][type(value), id(value) if isinstance(value, dict | list) else value] = value
             for key, values in distinct.items():
                 seen = columns.setdefault(key.lower(), _Seen(key))
+                if key != seen.name and any(key in record and seen.name in record for record in records):
+                    seen.rival = key
                 for value in values.values():
                     if value is not None:
                         seen.add(value)
@@ -103,9 +106,11 @@ def _scan(source: Source, origin: str) -> list[_Seen]:
 def infer_table(source: Source, name: TableName, origin: str) -> Table:
     columns = []
     for seen in _scan(source, origin):
-        if not (seen.name.strip() and seen.name.isprintable() and len(seen.name) <= _LONGEST_NAME):
+        if not (seen.name.strip() and seen.name.replace("\xa0", " ").isprintable() and len(seen.name) <= _LONGEST_NAME):
             log.warning("%s: the key %r cannot be a column's name, so it is left out.", origin, seen.name[:40])
             continue
+        if seen.rival:
+            log.warning("%s: %s and %s are one column, so a record keeps only the last.", origin, seen.name, seen.rival)
         if seen.unstorable:
             log.warning("%s: %s has U+0000 or broken Unicode, which no column takes.", origin, seen.name)
         columns.append(Column(seen.name, seen.type()))

@@ -19,7 +19,7 @@ from loader.catalog import Catalog, Table, TableName
 from loader.catalog.choice import choose
 from loader.catalog.tsql import read_scripts
 from loader.config import load_settings
-from loader.contracts import Destination, Readable, RunContext, Source
+from loader.contracts import REJECTS_SUFFIX, Destination, Readable, RunContext, Source
 from loader.destinations.address import destination_for
 from loader.destinations.audit import Comparison, KeyCheck
 from loader.errors import ConfigError, suggest
@@ -123,6 +123,8 @@ class Registry:
         for table in choose(catalog, patterns, self.settings.with_parents):
             settings = own.get(table.name) or self.settings.for_other_tables()
             path, described = settings.file or cache.files.get(table.name), settings.source
+            if path and path.name.lower().endswith(REJECTS_SUFFIX):  # whatever the format that its rows came in
+                described = {key: value for key, value in described.items() if key == "columns"}
             if path and (settings.file or not plugins.names_its_input(described)):
                 described = {**described, "file": path.absolute()}
             try:

@@ -32,7 +32,8 @@ def infer(files: tuple[Path, ...], settings: tuple[str, ...], **options: Any) ->
         raise ConfigError(f"{files[0]} holds no JSON or CSV files.")
     scripts = []
     for file in sorted(found):
-        source, stem = source_from({**given, "file": file}, Path()), (split_name(file) or (file.stem,))[0]
+        stem, kind = split_name(file) or (file.stem, "csv")
+        source = source_from({**(given if kind in ("csv", "tsv") else {}), "file": file}, Path())
         scripts.append(definition(infer_table(source, TableName.parse(stem), file.name)))
     # As bytes, so that a redirected file is UTF-8 on every system.
     click.echo("".join(f"{script}GO\n" for script in scripts).encode(), nl=False)

@@ -70,6 +70,7 @@ class Csv(_File):
         Parameter("encoding", "Such as cp1252. By default UTF-8 or UTF-16"),
         Parameter("skip_lines", "Lines to pass over before looking for the header", 0),
         Parameter("null", "Text that means NULL, beside an empty cell"),
+        Parameter("quote", "Empty for a file in which quotes are plain text", '"'),
     )
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from loader.coercion.rule import Number, json_text
-from loader.contracts import Refusal
+from loader.contracts import FAILURE, Refusal
 
 MASKED = "(masked)"
 
@@ -16,5 +16,6 @@ def scrub(refusal: Refusal, secrets: Collection[str]) -> None:
     if refusal.original:
         text = refusal.original.decode(errors="surrogateescape")
         record = json.loads(text, parse_float=Number, parse_int=Number, parse_constant=Number)
-        hidden = {key: MASKED if key.lower() in secrets else value for key, value in record.items()}
+        # An exception's text may quote a value.
+        hidden = record | {key: MASKED for key in record if refusal.misaligned or key.lower() in (*secrets, FAILURE)}
         refusal.original = json_text(hidden).encode(errors="backslashreplace")

@@ -1,7 +1,6 @@
 """A chunk of CSV as typed batches. Its rows become JSON records, and so meet the one set of rules."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from loader.catalog import Column
 from loader.coercion.rule import Number
 from loader.columns import slots
 from loader.contracts import INDEX_MASK, POSITION, Bytes, Malformed, Refusal, Tally
-from loader.sources.csv_header import Header
+from loader.sources.csv_header import NOT_UTF8, Header, cells_of
 from loader.sources.json_file import JsonFormat
 
 Record = dict[str, str]
@@ -24,10 +23,11 @@ _EMPTY = "\ud800"
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _GROUPED = {
-    ",": re.compile(r"[-+]?\d{1,3}([. \xa0\u202f]\d{3})+(,\d+)?"),
-    ".": re.compile(r"[-+]?\d{1,3}([, '\xa0\u202f]\d{3})+(\.\d+)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([. \xa0\u202f]\d{3})+(,\d+)?"),
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '\xa0\u202f]\d{3})+(\.\d+)?"),
 }
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
+# 1E5 is more often a code: programs write an exponent after a point, or with a sign.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?", re.ASCII)
 _SET_DECIMAL = 'set the source\'s decimal to "," or "."'
 
 
@@ -48,19 +48,20 @@ class CsvDecoder:
     def _rows(self, data: Bytes) -> list[list[str]]:
         text, rows = str(data, "utf-8", "surrogateescape"), list[list[str]]()
         damaged = not text.isascii() and re.search("[\udc80-\udcff]", text)
-        if '""' in text:
-            text = self._quoted.sub(lambda cell: cell[0] if cell[1] else _EMPTY, text)
         header = self._header
+        if header.quoted and '""' in text:
+            text = self._quoted.sub(lambda cell: cell[0] if cell[1] else _EMPTY, text)
+        # A row of quoted empty cells is a record, unless that is how this file writes a blank row.
+        blank = _EMPTY if header.all_quoted and len(header.names) > 1 else ""
         try:
-            for row in csv.reader(
-                io.StringIO(text, ""), delimiter=header.delimiter, skipinitialspace=header.spaced, strict=True
-            ):
+            for row in cells_of(text, header.delimiter, header.spaced, header.quoted, strict=True):
                 if damaged and damaged[0] in "".join(row):
-                    raise Malformed(len(rows), 'the text is not UTF-8. Set the source\'s encoding, such as "cp1252"')
-                if "".join(row).replace(_EMPTY, "").strip():
+                    raise Malformed(len(rows), f"the text {NOT_UTF8}")
+                if "".join(row).replace(blank, "").strip():
                     rows.append(row)
         except csv.Error as error:
-            raise Malformed(len(rows), f"a quote is not closed, or is out of place ({error})") from None
+            remedy = 'If quotes are plain text in this file, set the source\'s quote to ""'
+            raise Malformed(len(rows), f"a quote is not closed, or is out of place ({error}). {remedy}") from None
         return rows
 
     def _number(self, text: str) -> str | None:
@@ -87,7 +88,8 @@ class CsvDecoder:
                     del record[name]
             records.append(record)
             if len(row) < needed or "".join(row[len(names) :]).replace(_EMPTY, "").strip():
-                faults[index] = Refusal(index, "", "", "", f"the row has {len(row)} cells, and the header {needed}")
+                reason = f"the row has {len(row)} cells, and the header {needed}"
+                faults[index] = Refusal(index, "", "", "", reason, misaligned=True)
                 record |= {f"cell {n + 1}": row[n].replace(_EMPTY, "") for n in range(len(names), len(row))}
                 continue
             for name, column in self._numeric.items():
@@ -127,7 +129,7 @@ class CsvDecoder:
         for fault in faults.values():
             raise Malformed(fault.index, fault.reason)
         for record in records:
-            yield {name: self._guess(record[name]) if name in record else None for name in self._header.names if name}
+            yield dict.fromkeys(filter(None, self._header.names)) | {k: self._guess(v) for k, v in record.items()}
 
     def _guess(self, text: str) -> Any:
         if text in ("true", "false", "True", "False", "TRUE", "FALSE"):

@@ -10,7 +10,7 @@ from loader.catalog import Column
 from loader.contracts import Bytes, Chunk, Decoder, ReadLimits
 from loader.errors import ConfigError, DataError
 from loader.sources.blocks import blocks
-from loader.sources.csv_header import Header, find_header
+from loader.sources.csv_header import NOT_UTF8, Header, find_header
 from loader.sources.file import FileSource
 from loader.sources.streams import open_text
 
@@ -54,6 +54,7 @@ class CsvSource(FileSource):
     encoding: str | None = None
     skip_lines: int = 0
     null: str | None = None
+    quote: str = '"'
     expected: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
@@ -61,6 +62,8 @@ class CsvSource(FileSource):
             raise ConfigError('delimiter must be one character, such as ";" or "\\t".')
         if self.decimal not in (None, ".", ","):
             raise ConfigError('decimal must be "." or ",".')
+        if self.quote not in ('"', ""):
+            raise ConfigError("quote must be '\"', or '' for a file that quotes nothing.")
         if not isinstance(self.skip_lines, int) or self.skip_lines < 0:
             raise ConfigError("skip_lines must be a whole number.")
         try:
@@ -79,7 +82,7 @@ class CsvSource(FileSource):
         with open_text(self.path, limits.window_bytes, encoding) as text:
             lines = text.stream.read(_HEADER_BYTES).splitlines(keepends=True)
         start = b"".join(lines[self.skip_lines :]).decode(errors="replace")
-        header = find_header(start, self.delimiter, self.expected)
+        header = find_header(start, self.delimiter, self.expected, bool(self.quote))
         return header, sum(map(len, lines[: self.skip_lines + header.lines]))
 
     def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
@@ -88,7 +91,7 @@ class CsvSource(FileSource):
         form, rows = CsvFormat(header, self.decimal, self.null), _whole_rows(header)
 
         def find_cut(data: bytearray, end: int) -> tuple[int, int] | None:
-            if data.find(b'"', 0, end) < 0:
+            if not self.quote or data.find(b'"', 0, end) < 0:
                 cut = max(data.rfind(b"\n", 0, end), data.rfind(b"\r", 0, end)) + 1
             else:
                 cut = match.end() if (match := rows.match(data, 0, end)) else 0
@@ -96,7 +99,7 @@ class CsvSource(FileSource):
 
         with open_text(self.path, limits.window_bytes, encoding) as text:
             if "\ufffd" in "".join(header.names):
-                raise DataError('the header is not UTF-8. Set the source\'s encoding, such as "cp1252"')
+                raise DataError(f"the header {NOT_UTF8}")
             text.stream.read(size)
             # Each cell becomes a Python object, so chunks are kept small.
             for block, _ in blocks(text.stream, replace(limits, chunk_bytes=min(limits.chunk_bytes, 2**18)), find_cut):

@@ -2,17 +2,25 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from loader.errors import DataError
 
 _SEPARATORS = ",;\t|"
 _ROWS_TRIED = 50
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+NOT_UTF8 = (
+    'is not UTF-8. Set its encoding, such as encoding = "cp1252" under [tables.NAME.source], '
+    "or for infer, --set encoding=cp1252"
+)
+
+log = logging.getLogger("loader")
 
 
 class Header(NamedTuple):
@@ -21,20 +29,33 @@ class Header(NamedTuple):
     spaced: bool  # whether a blank follows each separator
     lines: int  # up to its own end
     all_quoted: bool = False  # whether its writer quotes every cell, and so cannot tell NULL from empty text
+    quoted: bool = True  # if not, a quote is a character like any other
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Header]:
+def cells_of(text: str, delimiter: str, spaced: bool, quoted: bool, strict: bool = False) -> Any:
+    """A csv.reader, whose type has no public name."""
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return csv.reader(
+        io.StringIO(text, ""), delimiter=delimiter, skipinitialspace=spaced, quoting=quoting, strict=strict
+    )
+
+
+def _rows(text: str, delimiter: str, quoted: bool) -> Iterator[Header]:
     """Each row, as it would be if it were the header."""
-    raw, trimmed = (csv.reader(io.StringIO(text, ""), delimiter=delimiter, skipinitialspace=s) for s in (False, True))
+    raw, trimmed = (cells_of(text, delimiter, spaced, quoted) for spaced in (False, True))
     with suppress(csv.Error):
         for cells, names in islice(zip(raw, trimmed, strict=False), _ROWS_TRIED):
             spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
             if any(map(str.strip, names)):
-                yield Header(tuple(map(str.strip, names)), delimiter, spaced, trimmed.line_num)
+                yield Header(tuple(map(str.strip, names)), delimiter, spaced, trimmed.line_num, quoted=quoted)
 
 
 def _width(row: Header) -> int:
     return max(number for number, name in enumerate(row.names, 1) if name)
+
+
+def _filled(row: Header) -> int:
+    return sum(map(bool, row.names))
 
 
 def _by_shape(tried: list[list[Header]]) -> Header:
@@ -46,29 +67,41 @@ def _by_shape(tried: list[list[Header]]) -> Header:
 
     rows = max(tried, key=regularity)
     widest = max(_width(row) for row in rows if len(row.names) == regularity(rows)[2])
-    return next(row for row in rows if _width(row) >= widest)
+    header = next(row for row in rows if _width(row) >= widest)
+    if any(map(_NUMBER.fullmatch, header.names)):  # more likely a record that is wider than its header
+        header = next((row for row in rows if _filled(row) > 1), header)
+    if header != rows[0]:
+        log.warning("The lines above %r are taken for a title. If they are not, set the delimiter.", header.names[:3])
+    return header
 
 
-def find_header(text: str, delimiter: str | None, expected: Collection[str]) -> Header:
-    """The row with most of the expected names. Any title above it is passed over."""
-    if not (tried := [rows for separator in delimiter or _SEPARATORS if (rows := list(_rows(text, separator)))]):
-        raise DataError("the file is empty. A table with no rows still has its header")
+def _by_names(tried: list[list[Header]], expected: Collection[str]) -> Header:
     wanted = {name.lower() for name in expected}
 
     def known(row: Header) -> int:
         return len(wanted.intersection(map(str.lower, row.names)))
 
-    header = max((row for rows in tried for row in rows), key=known) if wanted else _by_shape(tried)
-    if wanted and not known(header):
+    header, rows = max(((row, rows) for rows in tried for row in rows), key=lambda pair: known(pair[0]))
+    # One name amid rows of its own shape is a value in a file that has no header.
+    amid = any(_filled(row) >= _filled(header) > 1 for row in rows if row.lines < header.lines)
+    if known(header) <= amid:
         raise DataError(
             f"no row near the top names a column such as {', '.join(list(expected)[:3])}. "
             "Add a header, or set the source's delimiter or skip_lines"
         )
+    return header
+
+
+def find_header(text: str, delimiter: str | None, expected: Collection[str], quoted: bool) -> Header:
+    """The row with most of the expected names. Any title above it is passed over."""
+    if not (tried := [rows for mark in delimiter or _SEPARATORS if (rows := list(_rows(text, mark, quoted)))]):
+        raise DataError("the file is empty. A table with no rows still has its header")
+    header = _by_names(tried, expected) if expected else _by_shape(tried)
     counts = Counter(name.lower() for name in header.names if name)
     if repeated := next((name for name in header.names if counts[name.lower()] > 1), None):
         raise DataError(f"the header has two columns called {repeated}")
     below = "".join(text.splitlines(keepends=True)[header.lines :])
     bare = re.sub(r'"(?:[^"]++|"")*+(?:"|\Z)', "q", below).splitlines()
     return header._replace(
-        all_quoted=all(set(row.split(header.delimiter)) == {"q"} for row in bare[:-1] or bare if row)
+        all_quoted=quoted and all(set(row.split(header.delimiter)) == {"q"} for row in bare[:-1] or bare if row)
     )

@@ -1,12 +1,17 @@
 """CSV and JSON Lines."""
 
 import gzip
+import os
 from decimal import Decimal
 
 import pytest
 
-from loader import CsvSource, DataError, JsonLinesSource, JsonSource
+from loader import CsvSource, DataError, JsonLinesSource, JsonSource, TableName
+from loader.cache import read_cache
+from loader.catalog.tsql import parse_script
 from loader.contracts import Malformed, ReadLimits, Tally
+from loader.inference import infer_table
+from loader.plugins import source_from
 from tests.support import columns_of
 
 COLUMNS = columns_of("Id int, Note nvarchar(20), Price money")
@@ -63,6 +68,8 @@ def test_as_people_save_them(tmp_path, text, settings):
         (CLEAN.encode("cp1252"), "encoding"),
         ("Id,Price\nNULL,1", "source's null"),
         ("1,a,2\n", "Add a header"),
+        ("1,a,2\n2,note,3\n3,c,4\n", "Add a header"),
+        ('Id\tNote\n1\t"Heroes" live', "source's quote"),
         ("Id,id\n1,2", "two columns"),
         ("Id,Note\n1,a,b", "3 cells, and the header 2"),
         ("Id,Note\n1", "1 cells"),
@@ -78,6 +85,43 @@ def test_what_is_doubtful_names_its_cause(tmp_path, text, message):
 def test_a_file_that_quotes_every_cell_has_no_other_way_to_write_null(tmp_path):
     text = '"Id","Note"\r\n"1",""\r\n"2","a"\r\n'
     assert [read(csv_file(tmp_path, text, null=null))[0][1] for null in (None, "N/A")] == [None, ""]
+
+
+@pytest.mark.parametrize("text", ["Id,Price\n1,0.125", "Id;Price\n1;0.125", "Id;Price\n1;0,125"])
+def test_a_leading_zero_is_no_group_of_thousands(tmp_path, text):
+    assert read(csv_file(tmp_path, text)) == [(1, None, Decimal("0.125"))]
+
+
+def test_quotes_may_be_plain_text(tmp_path):
+    source = csv_file(tmp_path, 'Id\tNote\n1\t"Heroes" live\n2\t"open\n3\t""\n', quote="")
+    assert [note for _, note, _ in read(source, 8)] == ['"Heroes" live', '"open', '""']
+
+
+def test_one_column_keeps_its_empty_text(tmp_path):
+    assert [note for _, note, _ in read(csv_file(tmp_path, 'Note\na\n""\n\nb\n'))] == ["a", "", "b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "columns", "warning"),
+    [
+        ("t.csv", "Id,Name,\n1,Ann,\n3,Cy,call back\n", "Id int, Name nvarchar(10)", "left out"),
+        ("t.csv", "Staff\nId,A\xa0B\n1,1E5\n", "Id int, A\xa0B nvarchar(10)", "taken for a title"),
+        ("t.json", '[{"id": 1, "ID": 2}]', "id int", "keeps only the last"),
+    ],
+)
+def test_infer_says_what_it_passes_over(tmp_path, caplog, name, text, columns, warning):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    table = infer_table(source_from({"file": name}, tmp_path), TableName.parse("t"), name)
+    assert ", ".join(f"{column.name} {column.type}" for column in table.columns) == columns
+    assert warning in caplog.text
+
+
+def test_files_that_are_not_loaded_are_named(tmp_path, caplog):
+    for name, text in {"t.json.gz": "", "t.json": "[]", "stray.json": "[]", "report.json": "{}"}.items():
+        (tmp_path / name).write_text(text)
+    os.utime(tmp_path / "t.json.gz", (0, 0))
+    assert read_cache(tmp_path, parse_script("CREATE TABLE T (Id int)")).strays == [tmp_path / "stray.json"]
+    assert "t.json is newer than t.json.gz" in caplog.text
 
 
 def test_json_lines_and_gzip(tmp_path):
@@ -99,7 +143,7 @@ def test_a_mended_reject_file_loads(project):
     project.load("--max-rejects", 1)
     rejects = project.folder / "rejects/t.rejects.jsonl"
     rejects.write_text(rejects.read_text().replace("oops", "2"))
-    project.config("tables.T.file = 'rejects/t.rejects.jsonl'")
+    project.config("tables.T = { file = 'rejects/t.rejects.jsonl', source.decimal = ',' }")
     project.load("--mode", "append")
     assert project.db.rows("T") == [(1, Decimal("0.5")), (2, Decimal("1.00000000000000000001"))]
     assert rejects.exists()
