@@ -14,3 +14,6 @@ else:
         if name[0].isupper() or name in ("run_all", "__all__"):
             return getattr(import_module("loader.api"), name)
         raise AttributeError(f"module 'loader' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__getattr__("__all__")]

@@ -2,12 +2,12 @@
 
 from loader.cancellation import CancellationToken
 from loader.catalog import Column, SqlType, TableName
-from loader.contracts import Blocking, Derived, Destination, Script, Source, Transform
+from loader.contracts import Blocking, Derived, Destination, Script, Source, StepContext, Transform
 from loader.destinations.duckdb import DuckDB
 from loader.destinations.memory import MemoryDestination
 from loader.destinations.postgres import Postgres
 from loader.destinations.sqlserver import SqlServer
-from loader.errors import Cancelled, ConfigError, DataError, LoaderError, TargetError
+from loader.errors import Cancelled, ConfigError, DataError, LoaderError, TargetError, WorkerError
 from loader.pipeline import Pipeline, PipelineBuilder, run_all
 from loader.planning.blueprint import Sink, Step
 from loader.plugins import Artifact, ArtifactType, Parameter, SourcePlugin
@@ -79,6 +79,7 @@ __all__ = [
     "SqlServer",
     "SqlType",
     "Step",
+    "StepContext",
     "StepResult",
     "TableName",
     "TableSettings",
@@ -86,5 +87,6 @@ __all__ = [
     "Transform",
     "ValidateXml",
     "WholeTable",
+    "WorkerError",
     "run_all",
 ]

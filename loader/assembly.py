@@ -20,7 +20,8 @@ from loader.settings import SharedSettings, TableSettings
 Described = Mapping[str, Any]
 
 _FUNCTIONS = ("function", "predicate", "combine", "match")
-_SPELLINGS = {"source": "other", "columns": "masked"}  # the config's words for two arguments
+_SPELLINGS = {"source": "other"}  # the config's word for an argument
+_MERGING = ("mode", "natural_key", "on_duplicate", "delete_missing", "update_if_newer")
 _SCRIPTS: dict[str, Callable[..., Script]] = {
     "sql": SqlScript,
     "file": SqlScript.from_file,
@@ -51,7 +52,8 @@ def _call(kind: str, makers: Mapping[str, Callable[..., Any] | str], arguments: 
     try:
         return maker(**arguments)
     except TypeError as error:
-        raise ConfigError(f"{kind}: {str(error).partition('() ')[2] or error}.") from None
+        problem = (str(error).partition("() ")[2] or str(error)).replace("'other'", "'source'")
+        raise ConfigError(f"{kind}: {problem}.") from None
 
 
 class Assembler:
@@ -72,10 +74,11 @@ class Assembler:
             raise ConfigError('write a source as a table, such as { file = "rows.csv" }.')
         return plugins.source_from(described, self._folder)
 
-    def sink(self, described: Described, table: str, inherited: TableSettings) -> Sink:
+    def sink(self, described: Described, table: str, inherited: TableSettings, failures: bool = False) -> Sink:
         own = dict(described) if isinstance(described, Mapping) else {"table": described}
         target, table, where = own.pop("target", None), own.pop("table", table), own.pop("where", None)
         shared = {key.name: getattr(inherited, key.name) for key in fields(SharedSettings) if key.name != "mode"}
+        shared |= {} if failures else {key: getattr(inherited, key) for key in _MERGING}
         destination = destination_for(anchored(str(target), self._folder)) if target else self._destination
         schema = self._scripts if self._scripts.matches(table) else None
         return Sink(
@@ -106,7 +109,9 @@ class Assembler:
             elif key == "values" and isinstance(value, dict):
                 arguments[key] = {name: _operation(given) for name, given in value.items()}
         return Step(
-            _call(kind, transforms.BY_NAME, arguments), errors and self.sink(errors, f"{table}_Errors", inherited), rows
+            _call(kind, transforms.BY_NAME, arguments),
+            errors and self.sink(errors, f"{table}_Errors", inherited, failures=True),
+            rows,
         )
 
 

@@ -163,6 +163,8 @@ class StepContext:
     inputs: tuple[Column, ...]
     other: Spool | None = None  # the rows of a transform's second source
     memory: int = 0  # the bytes that it may hold in this process
+    # Values that it has altered to fit, by kind and column. The runtime takes them out for the report.
+    changes: Counter[tuple[str, str]] = field(default_factory=Counter, compare=False)
 
 
 class Fail(Protocol):
@@ -280,6 +282,7 @@ class Staged:
     fingerprint: str = ""
     settings: str = ""
     spare_rejects: int = 0  # how many more rows may be refused
+    refused: int = 0
     chunk_starts: tuple[int, ...] = ()  # the records before each chunk
 
     @property

@@ -7,7 +7,7 @@ from loader.contracts import Source
 
 def declared_columns(source: Source, infer: bool = False) -> tuple[Column, ...]:
     """Empty if it leaves them to the target. With `infer`, a source that can work them out does so."""
-    columns = parse_columns(getattr(source, "columns", ()))
+    columns = parse_columns(getattr(source, "columns", None) or ())
     if not columns and infer and hasattr(source, "infer_columns"):
         return tuple(source.infer_columns())
     return columns

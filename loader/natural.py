@@ -61,6 +61,13 @@ def adopted(array: pa.Array) -> tuple[pa.Array, SqlType] | None:
     return (array.storage if name == "uniqueidentifier" else array, SqlType.of(name)) if name else None
 
 
+def plain_values(array: pa.Array) -> list[Any]:
+    """Of an ordinary Arrow array. Dates and times come as text, since Python's types cannot hold them all."""
+    is_moment = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type) or pa.types.is_time(array.type)
+    values: list[Any] = (array.cast(pa.string()) if is_moment else array).to_pylist()
+    return values
+
+
 def _within(array: pa.Array, dtype: Any, low: int, high: int) -> bool:
     values = slots(array, dtype)[is_valid(array)]
     return bool(((low <= values) & (values <= high)).all())

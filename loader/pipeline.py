@@ -50,11 +50,15 @@ def each_result(run: RunResult, names: Sequence[str]) -> list[PipelineResult]:
     ]
 
 
+def _script(script: Script | str) -> Script:
+    return SqlScript(script) if isinstance(script, str) else script
+
+
 def run_all(
     pipelines: Sequence["Pipeline"],
     *,
-    before: Sequence[Script] = (),
-    after: Sequence[Script] = (),
+    before: Sequence[Script | str] = (),
+    after: Sequence[Script | str] = (),
     cancel: CancellationToken | None = None,
 ) -> list[PipelineResult]:
     """Runs several at once, under the first one's run settings. Scripts run in its first destination."""
@@ -65,7 +69,8 @@ def run_all(
     def plan(catalogs: Sequence[Catalog], context: RunContext) -> list[Load]:
         return list(map(Planner([target.destination for target in targets], catalogs, context).load, pipelines))
 
-    run = Run(targets, plan, pipelines[0].settings, cancel=cancel, before=before, after=after).execute()
+    first, last = list(map(_script, before)), list(map(_script, after))
+    run = Run(targets, plan, pipelines[0].settings, cancel=cancel, before=first, after=last).execute()
     return each_result(run, [pipeline.name for pipeline in pipelines])
 
 
@@ -94,14 +99,16 @@ class PipelineBuilder:
         self._options: dict[str, Any] = {}
 
     def source(self, source: Source) -> Self:
+        if not hasattr(source, "chunks"):
+            raise ConfigError(
+                "source() takes an object such as JsonSource(file), CsvSource(file) or MemorySource(rows)."
+            )
         self._source = source
         return self
 
     def transform(
         self, transform: Transform | Blocking, *, errors: Sink | None = None, batch_rows: int | None = None
     ) -> Self:
-        if not isinstance(transform, Transform | Blocking):
-            raise ConfigError("transform() takes a transform. For a function of a row, give Map(function).")
         self._steps.append(Step(transform, errors, batch_rows))
         return self
 
@@ -120,11 +127,11 @@ class PipelineBuilder:
         return self
 
     def before(self, script: Script | str) -> Self:
-        self._before.append(SqlScript(script) if isinstance(script, str) else script)
+        self._before.append(_script(script))
         return self
 
     def after(self, script: Script | str) -> Self:
-        self._after.append(SqlScript(script) if isinstance(script, str) else script)
+        self._after.append(_script(script))
         return self
 
     def options(self, **settings: Any) -> Self:

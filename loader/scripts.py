@@ -16,6 +16,11 @@ _GO = re.compile(
     r"""'[^']*'|"[^"]*"|\[[^\]\n]*\]|--[^\n]*|/\*.*?\*/|^[ \t]*(GO)(?:[ \t]+(\d+))?[ \t]*;?[ \t]*(?:--[^\n]*)?\r?$""",
     re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )
+_ENDING = re.compile(
+    r"""'[^']*'|"[^"]*"|\[[^\]\n]*\]|--[^\n]*|/\*.*?\*/|\$\$.*?\$\$|\bON\s+COMMIT\b|\bPROC(?:EDURE)?\s.*"""
+    r"|(?<![\w@#.])(COMMIT|ROLLBACK)\b",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def batches(text: str) -> Iterator[str]:
@@ -37,6 +42,10 @@ class SqlScript:
     @classmethod
     def from_file(cls, file: str | os.PathLike[str], always: bool = False) -> "SqlScript":
         return cls(read_text(Path(file)), Path(file).name, always)
+
+    @property
+    def ends_transaction(self) -> bool:
+        return any(match[1] for batch in batches(self.sql) for match in _ENDING.finditer(batch))
 
     def run(self, database: Database, table: TableName | None) -> int:
         return sum(map(database.execute, batches(self.sql)))

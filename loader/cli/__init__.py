@@ -1,5 +1,12 @@
 """The command line: a thin layer over the registry."""
 
-from loader.cli.app import main
+import sys
 
-__all__ = ["main"]
+
+def main() -> None:
+    try:
+        from loader.cli import app  # here, since Ctrl-C may come while it is imported
+
+        app.main()
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import re
 import sys
 
 import click
@@ -24,6 +25,7 @@ Examples:
 \b
 Exit codes: 0 all loaded, 1 a table failed, 2 usage or configuration, 130 or 143 interrupted.
 """
+_PASSWORD = re.compile(r"(://[^:/\s]*:(?=.*@)|(?:pwd|password)\s*=).*", re.IGNORECASE)
 
 
 class _Commands(click.Group):
@@ -78,7 +80,8 @@ def main() -> None:
     try:
         code = app.main(prog_name="python -m loader", standalone_mode=False, windows_expand_args=False)
     except click.ClickException as error:
-        error.show()
+        error.show(shown := io.StringIO())  # it repeats a misplaced argument, which may be a target
+        click.echo(_PASSWORD.sub(r"\1***", shown.getvalue()), err=True, nl=False)
         code = 2
     except click.Abort:
         code = 130

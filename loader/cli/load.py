@@ -44,6 +44,8 @@ def _run(purpose: Purpose, options: dict[str, Any]) -> int:
     report: Path | None = options["report"]
     if report and (report.is_dir() or not report.parent.is_dir()):
         raise ConfigError(f"The report cannot be written to {report}. Name a file in a folder that exists.")
+    if report and report.is_file() and not report.is_symlink():
+        report.unlink()  # if this run cannot write its own, the last one's must not pass for it
     registry, cancel = registry_from(options), CancellationToken()
     with _catching_signals(cancel) as caught:
         with closing(display()) as progress:

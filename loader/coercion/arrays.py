@@ -15,7 +15,7 @@ from loader.coercion.temporal import round_ticks, tick_range
 from loader.coercion.text import TextRule
 from loader.columns import Numbers, batch_schema, field_of, is_valid, slots, spans
 from loader.contracts import INDEX_MASK, Refusal, Tally
-from loader.natural import adopted, exact_values
+from loader.natural import adopted, exact_values, plain_values
 
 # An array, and the SQL type whose values it holds in our way. Without one, it is ordinary Arrow.
 Held = tuple[pa.Array, SqlType | None]
@@ -46,7 +46,7 @@ def convert(array: pa.Array, held: SqlType | None, rule: Rule) -> tuple[pa.Array
         array, held = adopted(array) or (array, None)
     if held and (same := _unchanged(array, held, rule)) is not None:
         return same, {}
-    values: list[Any] = exact_values(array, held) if held else array.to_pylist()
+    values: list[Any] = exact_values(array, held) if held else plain_values(array)
     array, reasons = rule.convert(values, kinds_of(values))
     return array, {row: (json_text(values[row]), reason) for row, reason in reasons.items()}
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from loader.catalog import ColumnRules
-from loader.contracts import Destination, PublishOptions, Readable
+from loader.contracts import REJECTS_SUFFIX, Destination, PublishOptions, Readable
 from loader.planning.blueprint import Blueprint
 from loader.runtime.work import Job, Load
 from loader.sources.database import DatabaseSource
@@ -20,7 +20,10 @@ def redirected(pipeline: Plan, destination: Destination) -> Plan:
 
 
 def checked(load: Load) -> Load:
-    return replace(load, success="passed", settings="")
+    """The rows that a real load refused may be waiting to be mended, so their file is left alone."""
+    file = load.reject_file
+    file = file and file.with_name(f"{file.name.removesuffix(REJECTS_SUFFIX)}.check{REJECTS_SUFFIX}")
+    return replace(load, success="passed", settings="", reject_file=file)
 
 
 def compared(load: Load, target: Readable) -> Load:

@@ -1,5 +1,6 @@
 """What a pipeline is made of."""
 
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import Any
 
 from loader.catalog import Catalog, Column
 from loader.contracts import Blocking, Destination, Script, Source, Transform
+from loader.errors import ConfigError
 from loader.settings import RunSettings, TableSettings
 
 
@@ -25,6 +27,10 @@ class Sink:
     columns: str | Sequence[Column] = ()
     settings: TableSettings = field(default_factory=TableSettings)
 
+    def __post_init__(self) -> None:
+        if not hasattr(self.destination, "encoder"):
+            raise ConfigError("A destination is an object such as DuckDB(path), SqlServer(target) or Postgres(url).")
+
 
 @dataclass(frozen=True)
 class Step:
@@ -34,6 +40,16 @@ class Step:
     errors: Sink | None = None
     batch_rows: int | None = None
     quiet: bool = False  # whether failed rows are simply dropped
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.transform, Transform | Blocking):
+            raise ConfigError("A step takes a transform. For a function of a row, give Map(function).")
+        if self.errors is not None and not isinstance(self.errors, Sink):
+            raise ConfigError("errors takes a table, such as Sink(destination, 'Failed').")
+        if self.batch_rows is not None and not (isinstance(self.batch_rows, int) and self.batch_rows > 0):
+            raise ConfigError("batch_rows must be a whole number above 0.")
+        if any(map(inspect.iscoroutinefunction, getattr(self.transform, "__dict__", {}).values())):
+            raise ConfigError(f"{self.transform.name} takes a plain function, not an async one.")
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,18 @@ def _size(source: Source) -> int:
         raise ConfigError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
 
+def _refuse_unsafe(pipeline: Blueprint) -> None:
+    for script in (*pipeline.before, *pipeline.after):
+        if getattr(script, "ends_transaction", False):
+            raise ConfigError(
+                f"{script.name} runs inside the table's transaction, so it must not COMMIT or ROLLBACK. "
+                "Take that out, or put the script around the whole run."
+            )
+    deletes = any(sink.settings.mode == "merge" and sink.settings.delete_missing for sink in pipeline.destinations)
+    if deletes and any(step.errors for step in pipeline.steps):
+        raise ConfigError("with delete_missing, a row that goes to errors would be deleted. Leave out one of the two.")
+
+
 class Planner:
     def __init__(self, destinations: Sequence[Destination], catalogs: Sequence[Catalog], run: RunContext) -> None:
         self._destinations, self._catalogs, self._run = list(destinations), catalogs, run
@@ -64,7 +76,7 @@ class Planner:
         catalog, name = self._catalog(sink), TableName.parse(sink.table)
         if sink.schema or catalog.matches(sink.table):
             return catalog.find(sink.table)
-        columns = parse_columns(sink.columns) or tuple(arriving)
+        columns = parse_columns(sink.columns or ()) or tuple(arriving)
         return Table(name, columns) if columns else None
 
     def source_columns(self, pipeline: Blueprint) -> tuple[Column, ...]:
@@ -92,7 +104,9 @@ class Planner:
         table, target = self._table(sink, loosened), self._destinations.index(sink.destination)
         assert table
         if (target, table.name) in self._filled:
-            raise ConfigError(f"{table.name} is loaded twice in one run.")
+            raise ConfigError(
+                f"{table.name} is loaded twice in one run. Each destination and errors needs its own table."
+            )
         self._filled.add((target, table.name))
         fitted, names = tables.fit(table, sink.settings, self._catalog(sink)), {c.name.lower() for c in arriving}
         for column in fitted.wanted:
@@ -119,7 +133,11 @@ class Planner:
             transform, context = step.transform, StepContext(point.columns)
             if other := getattr(transform, "other", None):
                 side = self._spool(declared_columns(other, infer=True))
-                jobs.append(Job(_told(other, side.columns), _origin(other), side.columns, spool=side.folder))
+                # Any of its columns may be, or be matched with, one that is masked later.
+                secrets = frozenset(column.name.lower() for column in side.columns if after.secrets)
+                jobs.append(
+                    Job(_told(other, side.columns), _origin(other), side.columns, spool=side.folder, secrets=secrets)
+                )
                 context = replace(context, other=side)
             job = replace(job, secrets=job.secrets | point.secrets)
             if isinstance(transform, Transform):
@@ -163,6 +181,7 @@ class Planner:
             raise ConfigError(f"{pipeline.name}: {error}") from None
 
     def _load(self, pipeline: Blueprint) -> Load:
+        _refuse_unsafe(pipeline)
         points = lineage.trace(self.source_columns(pipeline), pipeline.steps)
         jobs, settings = self._jobs(pipeline, points), pipeline.destinations[0].settings
         main = [output for output in jobs[-1].outputs if output.failures_of is None]
@@ -172,6 +191,7 @@ class Planner:
         wanted = {column.name.lower(): column.name for output in main for column in output.wanted}
         if not arriving.keys() & wanted.keys():
             raise ConfigError(f"none of its columns ({', '.join(arriving.values())}) is in {main[0].stage.table.name}.")
+        used = {name.lower() for step in pipeline.steps for name in getattr(step.transform, "reads", ())}
         most, percent = tables.allowed_rejects(settings.max_rejects)
         rejects = settings.reject_dir / (quote(pipeline.name.lower(), safe=" ") + REJECTS_SUFFIX)
         if (path := getattr(pipeline.source, "path", None)) and Path(path).resolve() == rejects.resolve():
@@ -186,6 +206,6 @@ class Planner:
             rejects,
             transforms=tuple(step.transform.name for step in pipeline.steps),
             destinations=tuple(self._names[output.stage.name] for job in jobs for output in job.outputs),
-            unused=tuple(name for key, name in arriving.items() if key not in wanted),
+            unused=tuple(name for key, name in arriving.items() if key not in wanted and key not in used),
             unfilled=tuple(name for key, name in wanted.items() if key not in arriving),
         )

@@ -12,7 +12,7 @@ from typing import Any
 from loader.cancellation import CancellationToken
 from loader.catalog import Column
 from loader.contracts import MB, POSITION
-from loader.errors import Cancelled
+from loader.errors import Cancelled, ConfigError
 from loader.natural import exact_values
 from loader.runtime.work import Load
 from loader.sources.json_lines import JsonLinesSource
@@ -29,9 +29,9 @@ class _Subset:
         self.links: list[tuple[Names, _Subset, Names]] = []  # its own columns, a parent, and the parent's
         self.wanted: defaultdict[Names, set[Key]] = defaultdict(set)
         self.held: dict[Names, set[Key]] = {}  # or sought in vain
+        self.identities: dict[Names, tuple[int, int]] = {}  # the seed and step of each such key that is referred to
         self._extra: set[int] = set()
         self._first, self._previewing = 0, False
-        file.write_bytes(b"\n")
 
     def in_source(self, names: Sequence[str]) -> Names | None:
         keys = {name.lower(): key for name, key in self.load.jobs[-1].keys.items()}
@@ -67,7 +67,10 @@ class _Subset:
             held.update(key for number, key in self._keys(scanned, names) if number in chosen)
 
     def take_first(self, count: int, previewing: bool) -> None:
-        self._first, self._previewing = count, previewing
+        """Starts afresh, since these must come first in the file."""
+        self._first, self._previewing, self._extra = count, previewing, set()
+        self.held = {names: set() for names in self.held}
+        self._file.write_bytes(b"\n")
         for scanned in self._scan(MB // 16) if count else ():
             self._take(scanned, range(scanned.first, min(count, scanned.first + scanned.count)))
             if scanned.first + scanned.count >= count:
@@ -75,6 +78,12 @@ class _Subset:
 
     def take_wanted(self) -> bool:
         """Returns whether anything was wanted. It stops reading once all is found."""
+        for names, (seed, step) in self.identities.items():
+            if not self.held[names]:  # the file has no ids, so they will follow from the records' numbers
+                needed = max(((int(key) - seed) // step + 1 for (key,) in self.wanted.pop(names, ())), default=0)
+                if needed > self._first:
+                    self.take_first(needed, self._previewing)
+                    return True
         sought = {names: self.wanted[names] - held for names, held in self.held.items()}
         for scanned in self._scan(MB) if any(sought.values()) else ():
             missing = {names: self.wanted[names] - held for names, held in self.held.items()}
@@ -108,6 +117,8 @@ def limited(
     by_table = {subset.load.jobs[-1].outputs[0].stage.table.name: subset for subset in subsets}
     for child in () if previewing else subsets:
         output = child.load.jobs[-1].outputs[0]
+        if any(o.options.mode == "merge" and o.options.delete_missing for o in child.load.outputs):
+            raise ConfigError(f"{child.load.name}: with delete_missing, --limit would delete all the other rows.")
         keys = [(key.columns, key.parent, key.parent_columns) for key in output.stage.table.foreign_keys]
         for reference in output.options.references:
             theirs, ours = zip(*reference.match, strict=True)
@@ -117,6 +128,10 @@ def limited(
             if parent and own and (other := parent.in_source(parent_columns)):
                 child.links.append((own, parent, other))
                 parent.held.setdefault(other, set())
+                filled = parent.load.jobs[-1].outputs[0]
+                identity = filled.stage.table.column(parent_columns[0]).identity
+                if identity and len(other) == 1 and filled.options.mode == "replace":
+                    parent.identities[other] = identity
     for subset in subsets:
         subset.take_first(count, previewing)
     while any([subset.take_wanted() for subset in subsets]):  # noqa: C419, as each must have its turn

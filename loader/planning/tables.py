@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from loader.catalog import Catalog, Column, ColumnRules, Table
 from loader.catalog.collations import codec_of
@@ -44,11 +45,23 @@ def allowed_rejects(written: str | int) -> tuple[int, float]:
     return int(match[1] or 0), float(match[2] or 0)
 
 
+def _check_format(written: str) -> None:
+    example = 'Write it for strptime, such as "%d/%m/%Y %I:%M %p".'
+    if "%" not in written or ("%p" in written) != ("%I" in written):
+        raise ConfigError(f"date_format {written} has no % field, or only one of %I and %p. {example}")
+    try:
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(written), written)
+    except (ValueError, re.error):
+        raise ConfigError(f"date_format {written} has an unknown or repeated field. {example}") from None
+
+
 def with_rules(columns: Iterable[Column], settings: TableSettings, code_page: int | None = None) -> tuple[Column, ...]:
     try:
         codecs.lookup(codec_of(settings.code_page))
     except LookupError:
         raise ConfigError(f"There is no code page {settings.code_page}.") from None
+    for written in filter(None, [settings.date_format, *(rules.date_format for rules in settings.columns.values())]):
+        _check_format(written)
     given = {name.lower(): rules for name, rules in settings.columns.items()}
 
     def ruled(column: Column) -> Column:

@@ -66,6 +66,8 @@ class Chain:
         start = time.perf_counter_ns()
         try:
             for result in step.apply(batch, fail):
+                parsed.tally.changes += link.context.changes
+                link.context.changes.clear()
                 parsed.step_rows[link.number] += len(result)
                 parsed.step_nanoseconds[link.number] += time.perf_counter_ns() - start
                 yield result

@@ -117,6 +117,7 @@ class Ledger:
                     frozenset(column for owner, column in self._nulls if owner == number),
                     output.options,
                     spare_rejects=self._rejects.spare(self.total.records),
+                    refused=self._rejects.count,
                     chunk_starts=tuple(self._starts) if output.options.references else (),
                 ),
             )

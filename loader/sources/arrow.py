@@ -11,6 +11,7 @@ from loader.coercion.arrays import ArrayConverter
 from loader.columns import from_ipc, slices, to_ipc
 from loader.contracts import Bytes, Chunk, Decoder, ReadLimits, Tally
 from loader.jsontext import as_json
+from loader.natural import plain_values
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class _ArrowDecoder:
         yield self._converter.batch(arrays, np.arange(first, first + len(batch)), tally)
 
     def originals(self, data: Bytes, indexes: Sequence[int]) -> list[bytes]:
-        return list(map(as_json, from_ipc(data).take(list(indexes)).to_pylist()))
+        batch = from_ipc(data).take(list(indexes))
+        rows = zip(*map(plain_values, batch.columns), strict=True)
+        return [as_json(dict(zip(batch.schema.names, row, strict=True))) for row in rows]
 
 
 def chunks_of(batches: Iterable[pa.RecordBatch], limits: ReadLimits) -> Iterator[Chunk]:

@@ -17,6 +17,8 @@ class DatabaseSource:
     columns: str | Sequence[Column] = ()
 
     def __post_init__(self) -> None:
+        if not isinstance(self.database, Readable):
+            raise ConfigError("A database source reads an object such as DuckDB(path) or SqlServer(target).")
         if bool(self.table) == bool(self.query):
             raise ConfigError("A database source takes either a table or a query.")
 

@@ -26,6 +26,8 @@ _BYTES_A_ROW = 50  # as if compressed
 
 def _type_of(values: list[Any]) -> SqlType:
     kinds = {next((kind for kind in (*_TYPES, Decimal) if isinstance(value, kind)), str) for value in values}
+    if kinds == {int, float} and any(isinstance(value, int) and abs(value) > 2**53 for value in values):
+        return _type_of([Decimal(str(value)) for value in values])  # a float would round it
     if Decimal in kinds and kinds <= {int, Decimal}:
         places = max(-int(Decimal(value).as_tuple().exponent) if Decimal(value).is_finite() else 0 for value in values)
         return SqlType.of("decimal", 38, min(max(places, 0), 38))

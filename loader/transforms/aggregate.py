@@ -37,6 +37,10 @@ class Aggregate(Base):
     values: Mapping[str, str | Sequence[Any]]
     by: Names = ()
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, Mapping):
+            raise ConfigError("Aggregate's values name each new column, such as {'Total': ('sum', 'Amount')}.")
+
     def _parts(self, inputs: Sequence[Column]) -> Iterator[tuple[Derived, str | Function]]:
         """Each new column, with its SQL or its function."""
         for name, given in self.values.items():

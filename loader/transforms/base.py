@@ -53,6 +53,9 @@ class Reshaping(Base):
             outputs[column.name.lower()] = Derived(column, old.origin if old else None)
         return list(outputs.values())
 
+    def output_columns(self, inputs: Sequence[Column]) -> list[Column]:
+        return [derived.column for derived in self.columns(inputs)]
+
     def inputs(self, outputs: Sequence[Column]) -> Sequence[Column]:
         return without(outputs, (column.name for column in parse_columns(self.adds)))
 

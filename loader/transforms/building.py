@@ -1,5 +1,6 @@
 """Turns what users' functions return back into batches, under the value rules of the declared columns."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -9,10 +10,10 @@ import pyarrow as pa
 from loader.catalog import Column
 from loader.coercion import rule_for
 from loader.coercion.arrays import convert
-from loader.coercion.records import kinds_of, without_rows
+from loader.coercion.records import kinds_of, take_changes, without_rows
 from loader.coercion.rule import json_text
 from loader.columns import batch_schema
-from loader.contracts import POSITION, Fail
+from loader.contracts import POSITION, Fail, Tally
 from loader.errors import ConfigError, suggest
 from loader.natural import natural
 from loader.rows import Row
@@ -43,8 +44,10 @@ class Answers:
 
 
 class Builder:
-    def __init__(self, name: str, inputs: Sequence[Column], outputs: Sequence[Column]) -> None:
-        self._name, self._schema = name, batch_schema(outputs)
+    def __init__(
+        self, name: str, inputs: Sequence[Column], outputs: Sequence[Column], changes: Counter[tuple[str, str]]
+    ) -> None:
+        self._name, self._schema, self._tally = name, batch_schema(outputs), Tally(changes=changes)
         self._inputs = {column.name.lower(): column for column in inputs}
         self._rules = {column.name: rule_for(column) for column in outputs}
         self._answers = Answers(name, inputs, outputs)
@@ -85,6 +88,7 @@ class Builder:
         failed: set[int] = set()
         for key, (_, faults) in results.items():
             column, rows = self._rules[key].column, sorted(faults.keys() - failed)
+            take_changes(self._rules[key], self._tally)
             if rows:
                 reason = f"{self._name} gave a value that does not fit {column.type}"
                 fail(take(parents, rows), reason, ["{:.60}: {}".format(*faults[row]) for row in rows], column.name)

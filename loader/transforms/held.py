@@ -13,7 +13,7 @@ from loader.coercion import rule_for
 from loader.coercion.arrays import convert
 from loader.columns import batch_schema
 from loader.contracts import POSITION, Apply, Derived, Fail, StepContext
-from loader.errors import DataError, LoaderError
+from loader.errors import ConfigError, DataError, LoaderError
 from loader.natural import exact_values
 from loader.rows import rows_of
 from loader.transforms.base import (
@@ -49,6 +49,16 @@ def _keys(arrays: Iterable[pa.Array], columns: Iterable[Column]) -> Iterator[tup
     return zip(*(exact_values(array, column.type) for array, column in zip(arrays, columns, strict=True)), strict=True)
 
 
+def _as_ours(array: pa.Array, theirs: Column, ours: Column) -> pa.Array:
+    """A key that our column could not hold, or only by rounding, becomes NULL and matches nothing."""
+    converted = convert(array, theirs.type, rule_for(ours))[0]
+    if theirs.type == ours.type or theirs.type.family == "text":
+        return converted
+    back = convert(converted, ours.type, rule_for(theirs))[0]
+    same = zip(exact_values(array, theirs.type), exact_values(back, theirs.type), strict=True)
+    return converted.take(pa.array((row if old == new else None for row, (old, new) in enumerate(same)), pa.int64()))
+
+
 @dataclass(frozen=True)
 class Lookup(WithOther):
     """`on` maps our columns to the other's. `take` maps the other's to their new names; by default it takes all."""
@@ -60,6 +70,10 @@ class Lookup(WithOther):
     def __post_init__(self) -> None:
         self.choose("miss", self.miss, "fail", "null", "drop")
 
+    @property
+    def reads(self) -> list[str]:
+        return list(paired(self.on))
+
     def _taken(self) -> dict[str, Column]:
         rest = [column.name for column in without(self.other_columns, paired(self.on).values())]
         found = {self.find_other(old): new for old, new in paired(self.take or rest).items()}
@@ -70,7 +84,10 @@ class Lookup(WithOther):
             self.find(inputs, ours)
             self.find_other(theirs)
         taken = self._taken().values()
-        return [*kept(without(inputs, (c.name for c in taken))), *(Derived(column, None) for column in taken)]
+        own = without(inputs, (column.name for column in taken))
+        if not self.take and (clash := next((column for column in inputs if column not in own), None)):
+            raise ConfigError(f"Lookup: both sides have {clash.name}. Say with take which columns to bring.")
+        return [*kept(own), *(Derived(column, None) for column in taken)]
 
     def inputs(self, outputs: Sequence[Column]) -> Sequence[Column]:
         needed = without(outputs, (column.name for column in self._taken().values()))
@@ -81,8 +98,7 @@ class Lookup(WithOther):
         ours = [self.find(context.inputs, name) for name in paired(self.on)]
         theirs = [self.find_other(name) for name in paired(self.on).values()]
         other, taken = _hold(self.name, context, len(ours) + 1), self._taken()
-        # A key that our column could not hold becomes NULL, and matches nothing.
-        arrays = [convert(other.column(t.name), t.type, rule_for(o))[0] for o, t in zip(ours, theirs, strict=True)]
+        arrays = [_as_ours(other.column(t.name), t, o) for o, t in zip(ours, theirs, strict=True)]
         index: dict[tuple[Any, ...], int] = {}
         for row, key in enumerate(_keys(arrays, ours)):
             if None not in key and index.setdefault(key, row) != row:
@@ -125,9 +141,9 @@ class CrossJoin(Joining):
 
     def start(self, context: StepContext) -> Apply:
         other = _hold(self.name, context, len(self.other_columns) if self.combine else 0)
-        outputs, brought = [derived.column for derived in self.columns(context.inputs)], self.brought(context.inputs)
+        outputs, brought = self.output_columns(context.inputs), self.brought(context.inputs)
         others = rows_of(other, self.other_columns) if self.combine else []
-        builder = Builder(self.name, [*context.inputs, *brought], outputs)
+        builder = Builder(self.name, [*context.inputs, *brought], outputs, context.changes)
 
         def apply(batch: pa.RecordBatch, fail: Fail) -> Iterator[pa.RecordBatch]:
             ours, total = rows_of(batch, context.inputs) if self.combine else [], len(batch) * len(other)

@@ -55,23 +55,20 @@ class _Hasher:
         return self._stream(b"t" + text.encode(), size).translate(_AS_LETTERS).decode()
 
 
-@dataclass(frozen=True)
+@dataclass(init=False)
 class Mask(Base):
     """Give a secret `key` or a constant `value`. NULL stays NULL."""
 
-    masked: Names
-    key: str | None = field(default=None, repr=False)
-    value: Any = None
-    _key_digest: str = field(init=False, default="")  # lets --skip-unchanged notice a new key
+    secrets: list[str]
+    key: str | None = field(repr=False)
+    value: Any
+    _key_digest: str  # lets --skip-unchanged notice a new key
 
-    def __post_init__(self) -> None:
-        if bool(self.key) == (self.value is not None):
-            raise ConfigError("Mask takes either a key, to hash with, or a constant value.")
-        object.__setattr__(self, "_key_digest", hashlib.sha512((self.key or "").encode()).hexdigest()[:8])
-
-    @property
-    def secrets(self) -> list[str]:
-        return listed(self.masked)
+    def __init__(self, columns: Names, key: str | None = None, value: Any = None) -> None:
+        if bool(key) == (value is not None) or not isinstance(key, str | None):
+            raise ConfigError("Mask takes either a key, as text to hash with, or a constant value.")
+        self.secrets, self.key, self.value = listed(columns), key, value
+        self._key_digest = hashlib.sha512((key or "").encode()).hexdigest()[:8]
 
     def _constant(self, column: Column) -> pa.Scalar:
         array, reasons = rule_for(column).convert([self.value], kinds_of([self.value]))

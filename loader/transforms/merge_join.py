@@ -79,7 +79,7 @@ class MergeJoin(Joining):
         with engine(self.name, rows, limits.engine_bytes) as db:
             batches = db.query(sql, ours=rows, theirs=context.other)
             if self.match or self.combine:
-                outputs = [derived.column for derived in self.columns(context.inputs)]
+                outputs = self.output_columns(context.inputs)
                 answers = Answers(self.name, [*context.inputs, *self.other_columns], [*outputs, FAILURE_COLUMN])
                 combined = self._combined(self._pairs(batches, context.inputs))
                 yield from chunks_of(map(answers.row, combined), limits)

@@ -62,6 +62,8 @@ class Sort(Base):
             down = names * self.descending
         else:
             down = [self.find(inputs, name).name for name in listed(self.descending)]
+        for name in set(down) - set(names):
+            raise ConfigError(f"Sort: descending names {name}, which is not sorted by.")
         return [quote(name) + " DESC" * (name in down) for name in names]
 
     def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:

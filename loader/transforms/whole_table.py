@@ -35,7 +35,7 @@ class WholeTable(Reshaping):
                 "Raise --memory-limit"
             )
         whole = spool.whole(rows)
-        answers = Answers(self.name, rows.columns, (derived.column for derived in self.columns(rows.columns)))
+        answers = Answers(self.name, rows.columns, self.output_columns(rows.columns))
         if not self.batch:
             given = rows_of(whole, rows.columns)
             answer = self.function(given)

@@ -101,3 +101,8 @@ def test_a_terminal_gets_bars(project):
     assert process.wait() == 0
     assert b"All tables (0/1)" in shown
     assert b"%|" in shown
+
+
+def test_a_misplaced_target_is_not_repeated_with_its_password(project):
+    for arguments in (["mssql://u:S3cret@h/db"], ["list", "Server=h;PWD=S3cret"]):
+        assert "S3cret" not in project.run(*arguments, code=2).stderr

@@ -44,3 +44,13 @@ def test_remedies_are_counted(project):
     table = project.load("--max-rejects", 1)["T"]
     assert project.db.rows("T") == [("a", None), ("ab", datetime(2031, 1, 1))]
     assert table["changes"] == {"truncated": {"s": 2}, "set to NULL": {"d": 1}}
+
+
+def test_check_leaves_a_loads_reject_file_alone(project):
+    project.schema("CREATE TABLE T (n int)", "max_rejects = 1")
+    project.file("T", [{"n": "bad"}])
+    project.load()
+    project.file("T", [{"n": "worse"}])
+    project.run("check")
+    assert [r["original"] for r in rejects(project)] == [{"n": "bad"}]
+    assert "worse" in (project.folder / "rejects/t.check.rejects.jsonl").read_text()

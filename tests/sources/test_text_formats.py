@@ -69,7 +69,7 @@ def test_as_people_save_them(tmp_path, text, settings):
         ("Id,Price\nNULL,1", "source's null"),
         ("1,a,2\n", "Add a header"),
         ("1,a,2\n2,note,3\n3,c,4\n", "Add a header"),
-        ('Id\tNote\n1\t"Heroes" live', "source's quote"),
+        ('Id\tNote\n1\t"Heroes" live', "quotes are plain text"),
         ("Id,id\n1,2", "two columns"),
         ("Id,Note\n1,a,b", "3 cells, and the header 2"),
         ("Id,Note\n1", "1 cells"),

@@ -9,6 +9,7 @@ import pytest
 from loader import (
     ConfigError,
     CrossJoin,
+    CsvSource,
     Duplicate,
     Filter,
     Lookup,
@@ -16,6 +17,7 @@ from loader import (
     Mask,
     MemoryDestination,
     MemorySource,
+    MergeJoin,
     Multiply,
     Rename,
     Sink,
@@ -60,7 +62,7 @@ def test_filter(transform):
     agree(transform, lambda rows: (row for row in rows if row["Score"] is not None and row["Score"] > 1))
 
 
-@pytest.mark.parametrize("names", [{"id": "Team", "Team": "Id"}, {0: "Team", 1: "Id"}, ["Team", "Id"]])
+@pytest.mark.parametrize("names", [{"id": "Team", "Team": "Id"}, {0: "Team", "1": "Id"}, ["Team", "Id"]])
 def test_rename(names):
     agree(Rename(names), lambda rows: ({**row, "Team": row["Id"], "Id": row["Team"]} for row in rows))
 
@@ -98,6 +100,15 @@ def test_a_lookup_names_a_miss_a_repeated_key_and_a_table_too_large():
     assert "rows 1 and 4 of Memory have the same key" in error_of(ROWS, lookup(TEAMS * 2))
     many = [{"Code": str(number), "Name": ""} for number in range(150_000)]
     assert "Lookup needs" in error_of(ROWS, lookup(many), memory_limit="430M", workers=1)
+
+
+def test_a_lookup_key_is_not_rounded_and_a_functions_rounding_is_counted():
+    rates = MemorySource([{"Rate": "1.25", "Name": "near"}, {"Rate": "2.5", "Name": "same"}], "Rate money, Name text")
+    steps = Lookup(rates, on="Rate", miss="null"), Map(lambda row: {"Rate": row["Rate"] / 5})
+    memory = MemoryDestination()
+    made = builder([{"Rate": "1.3"}, {"Rate": "2.5"}], *steps, columns="Rate decimal(3,1)")
+    assert made.destination(memory).build().run().changes == {"rounded": {"Rate": 1}}
+    assert memory.rows() == [{"Rate": Decimal("0.3"), "Name": None}, {"Rate": Decimal("0.5"), "Name": "same"}]
 
 
 def test_cross_join():
@@ -159,6 +170,16 @@ def test_a_masked_value_shows_nowhere(tmp_path):
     assert [json.loads(line)["original"] for line in written.splitlines()] == [{**r, "ssn": "(masked)"} for r in rows]
 
 
+def test_nor_does_it_show_in_a_shifted_cell_a_second_source_or_an_exceptions_text(tmp_path):
+    (tmp_path / "t.csv").write_text("Id,Name,Ssn\n1,Smith,Ann,SECRET\n2,Lee,SECRET\n")
+    other = MemorySource([{"Id": 2, "Card": "SECRET"}], "Id int, Card varchar(2)")
+    join = MergeJoin(other, on="Id", combine=lambda left, right: int(left["Ssn"]))
+    made = builder([], join, Mask(["Ssn", "Card"], key="k"), max_rejects=9, reject_dir=tmp_path)
+    made.source(CsvSource(tmp_path / "t.csv", "Id int, Name text, Ssn text"))
+    assert made.destination(MemoryDestination()).build().run().refused == 3
+    assert "SECRET" not in (tmp_path / "t.rejects.jsonl").read_text()
+
+
 def test_a_function_that_stays_over_the_memory_limit_ends_the_run():
     hog = Map(lambda row: (b"x" * 500 * 2**20, time.sleep(60))[1])
     assert "over its limit of 450 MB" in error_of(ROWS[:1], hog, memory_limit="450M")
@@ -179,7 +200,9 @@ def test_a_function_that_raises_names_the_record():
     [
         (Rename({"Taem": "x"}), "Rename's input has no column Taem. Did you mean Team"),
         (Rename({"Team": "id"}), "two columns"),
-        (Mask("Seen", key="k"), "Give it a constant"),
+        (Lookup(MemorySource([{"Code": "a", "Score": 1}]), on={"Team": "Code"}), "both sides have Score"),
+        (Sort("Id", descending="Team"), "not sorted by"),
+        (Mask(columns="Seen", key="k"), "Give it a constant"),
         (Mask("Id", value="x"), "does not fit Id"),
     ],
 )

@@ -8,6 +8,7 @@ from typing import Any
 
 import duckdb
 
+from loader.catalog import TableName
 from loader.contracts import Allowance
 from loader.destinations.sql.connection import Connection
 from loader.destinations.sql.portable import literal
@@ -69,6 +70,9 @@ class DuckConnection(Connection):
 
     def another(self) -> "DuckConnection":
         return DuckConnection(self.raw.cursor())
+
+    def relation(self, name: TableName) -> str:
+        return f"{ALIAS}.{super().relation(name)}"  # a schema may be called temp or system, as two catalogs are
 
     def allow(self, size: int, threads: int) -> None:
         """Without this, DuckDB sizes itself from the host."""

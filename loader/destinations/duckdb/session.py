@@ -12,7 +12,7 @@ from pathlib import Path
 from loader.catalog import MAX, Catalog, ForeignKey, Index, Table, TableName
 from loader.catalog.compare import combine
 from loader.contracts import POSITION, Outcome, RunContext, Stage, Staged
-from loader.destinations.duckdb.connection import DuckConnection
+from loader.destinations.duckdb.connection import ALIAS, DuckConnection
 from loader.destinations.duckdb.uniqueness import is_surely_unique, near_repeats
 from loader.destinations.sql import keys, portable
 from loader.destinations.sql.session import SqlSession, blaming
@@ -76,7 +76,7 @@ class DuckSession(SqlSession):
         return catalog
 
     def create_schema(self, name: str) -> None:
-        self.db.execute(f"CREATE SCHEMA IF NOT EXISTS {self.db.quote(self.db.schema(name))}")
+        self.db.execute(f"CREATE SCHEMA IF NOT EXISTS {ALIAS}.{self.db.quote(self.db.schema(name))}")
 
     def create_stage(self, stage: Stage) -> Stage:
         # Shaped like the table, which it may become.

@@ -78,7 +78,7 @@ def default_value(column: Column) -> str | None:
     text, family = (column.default or "").strip(), column.type.family
     while inner := re.fullmatch(r"\((.*)\)|CONVERT\([^,()]+,(.*)\)|CAST\((.*) AS [^()]+\)", text, re.I | re.S):
         text = (inner[1] or inner[2] or inner[3] or "").strip()
-    value = None
+    text, value = re.sub(r"^-\s*\(([\d.]+)\)$", r"-\1", text), None
     if text.lower() in ("newid()", "newsequentialid()") and family in ("uuid", "text"):
         value = "gen_random_uuid()"
     elif family in ("date", "datetime", "datetimeoffset"):
@@ -88,7 +88,11 @@ def default_value(column: Column) -> str | None:
         if family in ("date", "datetime"):
             text = re.sub(r"^(\d{4})(\d\d)(\d\d)\b", r"\1-\2-\3", "19000101" if text in ("", "0") else text)
             text = re.sub(r"(\.\d{6})\d$", r"\1", text)
-        if family in _LITERALS and re.fullmatch(_LITERALS[family], text, re.I):
+            text = re.sub(r"^(\d\d)/\1/(\d{4})\b", r"\2-\1-\1", text)  # the same day in any language
+        elif family in ("bit", "integer", "float"):
+            text = text or "0"
+        too_long = family == "text" and 0 < column.type.length < len(text.rstrip(" "))
+        if family in _LITERALS and re.fullmatch(_LITERALS[family], text, re.I) and not too_long:
             value = literal(text)
     return value and f"CAST({value} AS {type_name(column.type)})"
 

@@ -232,20 +232,27 @@ class SqlSession(ABC):
         ]
 
     def refuse_stale_children(self, group: Sequence[Staged], links: Sequence[Link]) -> None:
-        """Rows outside the group would pass their key's check against new ids, and point at the wrong parents."""
+        """Rows that hold ids would pass their key's check against new ones, and point at the wrong parents."""
         members = {staged.table.name: staged for staged in group if staged.options.mode == "replace"}
         for child, key in links:
             parent = members.get(key.parent)
             fresh = {name.lower() for name in parent.left_to_database} if parent else set()
-            if child not in members and fresh.intersection(map(str.lower, key.parent_columns)):
-                filled = f"{self.db.relation(child)} WHERE {self.db.quote(key.columns[0])} IS NOT NULL"
-                if self.db.count(filled):
-                    child = self.tables.tables[child].name
-                    reason = (
-                        f"the ids of {key.parent} would be generated afresh, so the rows of {child} would point "
-                        f"at the wrong ones. Load {child} in the same run, or merge {key.parent}"
-                    )
-                    raise Blamed(key.parent, DataError(reason))
+            if not (parent and fresh.intersection(map(str.lower, key.parent_columns))):
+                continue
+            name = self.tables.tables[child].name
+            if child not in members:
+                holder, fate, remedy = (
+                    child,
+                    "be generated afresh",
+                    f"Load {name} in the same run, or merge {key.parent}",
+                )
+            elif parent.refused and key.columns[0].lower() in map(str.lower, members[child].supplied):
+                holder, fate, remedy = members[child].stage.name, "close up over its refused rows", "Mend those rows"
+            else:
+                continue
+            if self.db.count(f"{self.db.relation(holder)} WHERE {self.db.quote(key.columns[0])} IS NOT NULL"):
+                reason = f"the ids of {key.parent} would {fate}, so the rows of {name} would point at the wrong ones"
+                raise Blamed(key.parent, DataError(f"{reason}. {remedy}"))
 
     def insert(self, staged: Staged, columns: Sequence[str], select: str) -> int:
         return self.db.execute(self.db.insert(staged.table.name, columns, select))
