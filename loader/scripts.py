@@ -17,8 +17,8 @@ _GO = re.compile(
     re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )
 _ENDING = re.compile(
-    r"""'[^']*'|"[^"]*"|\[[^\]\n]*\]|--[^\n]*|/\*.*?\*/|\$\$.*?\$\$|\bON\s+COMMIT\b|\bPROC(?:EDURE)?\s.*"""
-    r"|(?<![\w@#.])(COMMIT|ROLLBACK)\b",
+    r"""'[^']*'|"[^"]*"|\[[^\]\n]*\]|--[^\n]*|/\*.*?\*/|\$\$.*?\$\$|\bON\s+COMMIT\b"""
+    r"|\b(?:CREATE|ALTER|REPLACE)\s+PROC.*|(?<![\w@#.])(COMMIT|ROLLBACK)\b",
     re.IGNORECASE | re.DOTALL,
 )
 

@@ -3,6 +3,8 @@ from decimal import Decimal
 
 import duckdb
 
+from loader import DatabaseSource, DuckDB, MemoryDestination, Pipeline
+
 
 def test_a_table_and_a_query_from_a_live_database(anywhere):
     definition = "(Id int, Price decimal(38,10), Seen datetime2(6), Data varbinary(3))"
