@@ -98,7 +98,7 @@ class PostgresSession(SqlSession):
         names = catalog.table_names(db)
         # Outgoing keys go too: one check of a whole table is far faster than one a row.
         standing = [k for k in catalog.foreign_keys(db, names) if k.key.parent in members or k.table in members]
-        self.refuse_stale_children(group, [(child, key) for child, key, _ in standing])
+        self.refuse_stale_children(group, [(child, key) for child, key, _ in standing] + self.declared_links(created))
         triggers = [
             (names[oid], trigger, {"O": "", "A": "ALWAYS"}[state])
             for oid, trigger, state in db.query(

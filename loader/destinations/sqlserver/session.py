@@ -125,7 +125,7 @@ class SqlServerSession(SqlSession):
         db, members = self.db, {staged.table.name: staged for staged in group}
         names = catalog.table_names(db)
         incoming = [(child, key) for child, key in catalog.links(db, names) if key.parent in members]
-        self.refuse_stale_children(group, incoming)
+        self.refuse_stale_children(group, incoming + self.declared_links(created))
         triggers = [
             (names[table_id], trigger)
             for table_id, trigger in db.query("SELECT parent_id, name FROM sys.triggers WHERE is_disabled = 0")
