@@ -40,8 +40,10 @@ class JsonLinesSource(FileSource):
 
     def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
         with open_text(self.path, limits.window_bytes) as text:
-            if not text.stream.peek(1):  # as a failed export leaves it
+            if not (start := text.stream.peek(1)):  # as a failed export leaves it
                 raise DataError("the file is empty. A table with no rows is written as one blank line")
+            if start.lstrip().startswith(b"["):
+                raise DataError("the file starts with [, so it is not JSON Lines. A JSON array is named .json")
             for block, _ in blocks(text.stream, limits, _last_line_end):
                 lines = list(filter(None, map(bytes.strip, bytes(block).splitlines())))
                 if lines and self.path.name.lower().endswith(REJECTS_SUFFIX):

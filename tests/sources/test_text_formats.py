@@ -128,6 +128,9 @@ def test_json_lines_and_gzip(tmp_path):
     (tmp_path / "t.jsonl").touch()
     with pytest.raises(DataError, match="empty"):
         read(JsonLinesSource(tmp_path / "t.jsonl"))
+    (tmp_path / "t.jsonl").write_text('\n[\n  {"Id": 1}\n]\n')
+    with pytest.raises(DataError, match="A JSON array is named"):
+        read(JsonLinesSource(tmp_path / "t.jsonl"))
     packed = gzip.compress(b'\xef\xbb\xbf{"Id":1}\r\n\r\n {"Id":2}')
     (tmp_path / "t.jsonl.gz").write_bytes(packed)
     for size in range(1, 30):
