@@ -11,13 +11,14 @@ from loader.catalog.tsql import read_text
 from loader.contracts import Database
 from loader.errors import ConfigError
 
-# Strings and comments are matched so that a GO inside one is passed over.
+# Strings and comments are matched so that a keyword inside one is passed over.
+_INERT = r"""'[^']*'|"[^"]*"|\[[^\]\n]*\]|--[^\n]*|/\*.*?\*/"""
 _GO = re.compile(
-    r"""'[^']*'|"[^"]*"|\[[^\]\n]*\]|--[^\n]*|/\*.*?\*/|^[ \t]*(GO)(?:[ \t]+(\d+))?[ \t]*;?[ \t]*(?:--[^\n]*)?\r?$""",
+    rf"{_INERT}|^[ \t]*(GO)(?:[ \t]+(\d+))?[ \t]*;?[ \t]*(?:--[^\n]*)?\r?$",
     re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )
 _ENDING = re.compile(
-    r"""'[^']*'|"[^"]*"|\[[^\]\n]*\]|--[^\n]*|/\*.*?\*/|\$\$.*?\$\$|\bON\s+COMMIT\b"""
+    rf"{_INERT}|\$\$.*?\$\$|\bON\s+COMMIT\b"
     r"|\b(?:CREATE|ALTER|REPLACE)\s+PROC.*|(?<![\w@#.])(COMMIT|ROLLBACK)\b",
     re.IGNORECASE | re.DOTALL,
 )

@@ -48,6 +48,11 @@ class TableSettings(SharedSettings):
     update_if_newer: str | None = None
     references: dict[str, dict[str, str]] = field(default_factory=dict)
 
+    @property
+    def deletes_rows(self) -> bool:
+        """Only a merge heeds delete_missing."""
+        return self.mode == "merge" and self.delete_missing
+
     def deciding(self) -> str:
         """Those that differ from their defaults and could change a table's rows."""
         usual, keys = TableSettings(), [key.name for key in fields(TableSettings) if key.name != "reject_dir"]

@@ -64,7 +64,7 @@ class ArrayConverter:
             column, given = rule.column, arrays.get(rule.column.name.lower())
             array, faults = convert(*given, rule) if given else (pa.nulls(len(positions), rule.arrow), {})
             converted.append(array)
-            take_changes(rule, tally)
+            take_changes(rule, tally.changes)
             if array.null_count and not (column.nullable or column.optional):
                 for row in np.flatnonzero(~is_valid(array)).tolist():
                     faults.setdefault(row, ("null", "the column is NOT NULL"))

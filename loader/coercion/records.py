@@ -1,5 +1,6 @@
 """Records as a typed Arrow batch, checked a column at a time."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -36,8 +37,8 @@ def refuse(rule: Rule, index: int, value: str, reason: str) -> Refusal:
     return Refusal(index, rule.column.name, shown, str(rule.type), reason)
 
 
-def take_changes(rule: Rule, tally: Tally) -> None:
-    tally.changes.update({(kind, rule.column.name): count for kind, count in rule.changes.items() if count})
+def take_changes(rule: Rule, changes: Counter[tuple[str, str]]) -> None:
+    changes.update({(kind, rule.column.name): count for kind, count in rule.changes.items() if count})
     rule.changes.clear()
 
 
@@ -114,7 +115,7 @@ class RecordConverter:
         for rule, spellings, values, found in zip(self.rules, keys, columns, kinds, strict=True):
             array, reasons = rule.convert(values, found)
             arrays.append(array)
-            take_changes(rule, tally)
+            take_changes(rule, tally.changes)
             missing = set()
             if array.null_count and not rule.column.nullable:
                 for row in np.flatnonzero(~is_valid(array)).tolist():

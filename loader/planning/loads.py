@@ -57,7 +57,7 @@ def _refuse_unsafe(pipeline: Blueprint) -> None:
                 f"{script.name} runs inside the table's transaction, so it must not COMMIT or ROLLBACK. "
                 "Take that out, or put the script around the whole run."
             )
-    deletes = any(sink.settings.mode == "merge" and sink.settings.delete_missing for sink in pipeline.destinations)
+    deletes = any(sink.settings.deletes_rows for sink in pipeline.destinations)
     if deletes and any(step.errors for step in pipeline.steps):
         raise ConfigError("with delete_missing, a row that goes to errors would be deleted. Leave out one of the two.")
 

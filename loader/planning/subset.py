@@ -117,7 +117,7 @@ def limited(
     by_table = {subset.load.jobs[-1].outputs[0].stage.table.name: subset for subset in subsets}
     for child in () if previewing else subsets:
         output = child.load.jobs[-1].outputs[0]
-        if any(o.options.mode == "merge" and o.options.delete_missing for o in child.load.outputs):
+        if any(o.options.delete_missing for o in child.load.outputs):
             raise ConfigError(f"{child.load.name}: with delete_missing, --limit would delete all the other rows.")
         keys = [(key.columns, key.parent, key.parent_columns) for key in output.stage.table.foreign_keys]
         for reference in output.options.references:

@@ -114,7 +114,7 @@ def _natural_key(table: Table, settings: TableSettings) -> Sequence[str]:
     key = [table.column(name).name for name in settings.natural_key] or table.primary_key
     if settings.mode == "merge" and not key:
         raise ConfigError(f"{table.name} has no primary key, so merging needs natural_key.")
-    if settings.mode == "merge" and settings.delete_missing and any(allowed_rejects(settings.max_rejects)):
+    if settings.deletes_rows and any(allowed_rejects(settings.max_rejects)):
         raise ConfigError(f"{table.name}: with delete_missing, a refused row would be deleted. Set max_rejects to 0.")
     return key
 
@@ -127,7 +127,7 @@ def fit(table: Table, settings: TableSettings, catalog: Catalog) -> Fitted:
         mode=settings.mode,
         natural_key=tuple(_natural_key(table, settings)),
         keep_last=settings.on_duplicate == "keep_last",
-        delete_missing=settings.delete_missing,
+        delete_missing=settings.deletes_rows,
         newer=settings.update_if_newer and table.column(settings.update_if_newer).name,
         references=tuple(references),
     )

@@ -30,6 +30,9 @@ class Base:
     def columns(self, inputs: Sequence[Column]) -> Sequence[Derived]:
         return kept(inputs)
 
+    def output_columns(self, inputs: Sequence[Column]) -> list[Column]:
+        return [derived.column for derived in self.columns(inputs)]
+
     def find(self, columns: Iterable[Column], name: str) -> Column:
         return find_column(columns, name, f"{self.name}'s input")
 
@@ -52,9 +55,6 @@ class Reshaping(Base):
             old = outputs.get(column.name.lower())
             outputs[column.name.lower()] = Derived(column, old.origin if old else None)
         return list(outputs.values())
-
-    def output_columns(self, inputs: Sequence[Column]) -> list[Column]:
-        return [derived.column for derived in self.columns(inputs)]
 
     def inputs(self, outputs: Sequence[Column]) -> Sequence[Column]:
         return without(outputs, (column.name for column in parse_columns(self.adds)))

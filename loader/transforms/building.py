@@ -13,7 +13,7 @@ from loader.coercion.arrays import convert
 from loader.coercion.records import kinds_of, take_changes, without_rows
 from loader.coercion.rule import json_text
 from loader.columns import batch_schema
-from loader.contracts import POSITION, Fail, Tally
+from loader.contracts import POSITION, Fail
 from loader.errors import ConfigError, suggest
 from loader.natural import natural
 from loader.rows import Row
@@ -47,7 +47,7 @@ class Builder:
     def __init__(
         self, name: str, inputs: Sequence[Column], outputs: Sequence[Column], changes: Counter[tuple[str, str]]
     ) -> None:
-        self._name, self._schema, self._tally = name, batch_schema(outputs), Tally(changes=changes)
+        self._name, self._schema, self._changes = name, batch_schema(outputs), changes
         self._inputs = {column.name.lower(): column for column in inputs}
         self._rules = {column.name: rule_for(column) for column in outputs}
         self._answers = Answers(name, inputs, outputs)
@@ -88,7 +88,7 @@ class Builder:
         failed: set[int] = set()
         for key, (_, faults) in results.items():
             column, rows = self._rules[key].column, sorted(faults.keys() - failed)
-            take_changes(self._rules[key], self._tally)
+            take_changes(self._rules[key], self._changes)
             if rows:
                 reason = f"{self._name} gave a value that does not fit {column.type}"
                 fail(take(parents, rows), reason, ["{:.60}: {}".format(*faults[row]) for row in rows], column.name)

@@ -105,7 +105,7 @@ class Lookup(WithOther):
                 raise DataError(
                     f"Lookup: rows {index[key] + 1:,} and {row + 1:,} of {self.other.name} have the same key"
                 )
-        outputs = [derived.column for derived in self.columns(context.inputs)]
+        outputs = self.output_columns(context.inputs)
         own, schema = [column.name for column in outputs[: len(outputs) - len(taken)]], batch_schema(outputs)
 
         def apply(batch: pa.RecordBatch, fail: Fail) -> list[pa.RecordBatch]:

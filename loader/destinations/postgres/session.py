@@ -98,7 +98,8 @@ class PostgresSession(SqlSession):
         names = catalog.table_names(db)
         # Outgoing keys go too: one check of a whole table is far faster than one a row.
         standing = [k for k in catalog.foreign_keys(db, names) if k.key.parent in members or k.table in members]
-        self.refuse_stale_children(group, [(child, key) for child, key, _ in standing] + self.declared_links(created))
+        declared = self.declared_links(created)
+        self.refuse_stale_children(group, [(child, key) for child, key, _ in standing] + declared)
         triggers = [
             (names[oid], trigger, {"O": "", "A": "ALWAYS"}[state])
             for oid, trigger, state in db.query(
@@ -120,7 +121,7 @@ class PostgresSession(SqlSession):
         tables = self.tables.tables
         new = [
             self._declared(child, key)
-            for child, key in self.declared_links(created)
+            for child, key in declared
             if key.enabled and tables[child].stores(key.columns) and tables[key.parent].stores(key.parent_columns)
         ]
         for child, key, definition in standing + new:

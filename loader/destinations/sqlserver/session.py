@@ -125,7 +125,8 @@ class SqlServerSession(SqlSession):
         db, members = self.db, {staged.table.name: staged for staged in group}
         names = catalog.table_names(db)
         incoming = [(child, key) for child, key in catalog.links(db, names) if key.parent in members]
-        self.refuse_stale_children(group, incoming + self.declared_links(created))
+        links = incoming + self.declared_links(created)
+        self.refuse_stale_children(group, links)
         triggers = [
             (names[table_id], trigger)
             for table_id, trigger in db.query("SELECT parent_id, name FROM sys.triggers WHERE is_disabled = 0")
@@ -144,7 +145,7 @@ class SqlServerSession(SqlSession):
                 db.execute(f"ALTER INDEX {db.quote(index)} ON {db.relation(table)} REBUILD")
         for table, trigger in triggers:
             db.execute(f"ALTER TABLE {db.relation(table)} ENABLE TRIGGER {db.quote(trigger)}")
-        for child, key in incoming + self.declared_links(created):
+        for child, key in links:
             with blaming(child):
                 for statement in ddl.add_foreign_key(child, key):
                     db.execute(statement)
