@@ -4,7 +4,6 @@ import base64
 import json
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -12,91 +11,21 @@ import orjson
 import pyarrow as pa
 
 from loader.batches.columns import batch_schema, slots, spans
-from loader.catalog import MAX, Column
-from loader.catalog.collations import UTF8, codec_of
+from loader.catalog import Column
 from loader.coercion.records import empty_rows
-from loader.coercion.remedies import Remedies, note_markers
-from loader.coercion.temporal import tick_range
+from loader.coercion.remedies import note_markers
 from loader.coercion.text import TextRule
 from loader.contracts import INDEX_MASK, POSITION, Bytes, Malformed, Spelling, Tally
 from loader.sources.fastlane import _native
+from loader.sources.fastlane.specs import TEXTS, column_spec, remedied_spec, slot_width
 from loader.sources.json.decode import JsonDecoder
 
-# These codes must match the enums in column.h and records.c.
-_KINDS = ("other", "bit", "integer", "decimal", "float", "date", "time", "datetime", "datetimeoffset", "uuid")
-_NVARCHAR, _VARCHAR, _UTF8, _VARBINARY, _BINARY = range(len(_KINDS), len(_KINDS) + 5)
-_TEXTS = (_NVARCHAR, _VARCHAR, _UTF8)
-_NULLABLE, _OPTIONAL = 1, 2
-_IGNORED, _UNSURE = -1, -2
-_LEGACY_SCALES = {"datetime": -1, "smalldatetime": -2}
+_IGNORED, _UNSURE = -1, -2  # as in records.c
 _HEX_DIGITS = re.compile("(0x)?[0-9a-f]*", re.IGNORECASE)
-_LARGEST = 2**63 - 1
-_ASCII = 367  # the code page number of ASCII
 
 _CELLS_A_BATCH = 400_000
 # Records that the compiled parser is unsure of become large Python objects, so they are decoded in groups of this size.
 _UNSURE_BYTES = 2**19
-
-
-@cache
-def _one_byte_characters(code_page: int) -> bytes:
-    """Returns a bitmap of the Unicode characters that take one byte in this code page."""
-    codec, present = codec_of(code_page), np.zeros(2**16, bool)
-    for character in (bytes([byte]).decode(codec, "ignore") for byte in range(256)):
-        if character and len(character.encode(codec, "ignore")) == 1:
-            present[ord(character)] = True
-    return np.packbits(present, bitorder="little").tobytes()
-
-
-def _spec(column: Column, width: int) -> "_native.Spec":
-    """Describes a column to the compiled parser. Code 0 leaves every value but NULL to the Python lane."""
-    kind, characters = column.type, b""
-    code = _KINDS.index(kind.family) if kind.family in _KINDS else 0
-    low, high, scale = 0, _LARGEST if kind.length == MAX else kind.length, kind.scale
-    if kind.family == "integer":
-        low, high = kind.bounds
-    elif kind.family == "decimal":
-        low, high = kind.precision - kind.scale, min(_LARGEST, kind.bounds[1])
-    elif kind.family in ("date", "time", "datetime", "datetimeoffset"):
-        (low, high, _), scale = tick_range(kind), _LEGACY_SCALES.get(kind.name, scale)
-        code = 0 if column.rules.date_format else code
-    elif kind.family == "binary":
-        code = 0 if column.rules.binary_format == "hex" else _BINARY if kind.name == "binary" else _VARBINARY
-    elif kind.family == "text" and kind.name != "xml":
-        code = _NVARCHAR if not kind.uses_code_page else _UTF8 if column.code_page == UTF8 else _VARCHAR
-        characters = _one_byte_characters(column.code_page or 1252) if code == _VARCHAR else b""
-    if native := kind.native:
-        if native.is_numeric or kind.family == "decimal":
-            code = 0
-        elif kind.family == "text":  # text that may be too long goes to the Python lane, which counts characters
-            high = min(high, native.characters or high)
-            if native.encoding and code:
-                code, characters = _VARCHAR, _one_byte_characters(_ASCII)
-    if kind.is_clr or kind.validator:
-        code = 0
-    return code, width, column.nullable * _NULLABLE | column.optional * _OPTIONAL, scale, low, high, characters
-
-
-def _remedied_spec(column: Column, spec: "_native.Spec", remedies: Remedies) -> "_native.Spec":
-    """The compiled parser knows no remedies. Text is mended once it is parsed, so padding must not make it too long.
-
-    In other columns it leaves padded values and markers to the Python lane, unless a marker looks like a value.
-    """
-    code, width, flags, scale, low, high, characters = spec
-    if column.rules.ignore:  # Its values are read as text, only to be counted.
-        return (_NVARCHAR, 0, _NULLABLE, 0, 0, _LARGEST, b"") if flags else (0, width, 0, 0, 0, 0, b"")
-    if code in _TEXTS:
-        high = _LARGEST if remedies.mends_text else high
-    elif remedies.hides_values:
-        code = 0
-    return code, width, flags, scale, low, high, characters
-
-
-def _width(data_type: pa.DataType) -> int:
-    """Returns the bytes that one value takes in the parser's output, or 0 for a type of variable length."""
-    if data_type in (pa.string(), pa.binary()):
-        return 0
-    return 16 if pa.types.is_struct(data_type) else max(1, int(data_type.bit_width) // 8)
 
 
 def _array(data_type: pa.DataType, rows: int, output: "_native.ColumnBuffers") -> pa.Array:
@@ -125,15 +54,15 @@ class FastDecoder(JsonDecoder):
         self._columns, self._schema = columns, batch_schema(columns)
         self._types = self._schema.types[:-1]
         specs, remedies = (
-            [_spec(c, _width(t)) for c, t in zip(columns, self._types, strict=True)],
+            [column_spec(c, slot_width(t)) for c, t in zip(columns, self._types, strict=True)],
             self._converter.remedies,
         )
-        self._specs = tuple(map(_remedied_spec, columns, specs, remedies))
+        self._specs = tuple(map(remedied_spec, columns, specs, remedies))
         self._ignored = [slot for slot, column in enumerate(columns) if column.rules.ignore and self._specs[slot][0]]
         self._types = [pa.string() if slot in self._ignored else kind for slot, kind in enumerate(self._types)]
         # For each text column that has remedies, the most bytes that are sure to fit it.
         self._mended = {
-            slot: spec[5] for slot, spec in enumerate(specs) if spec[0] in _TEXTS and remedies[slot].mends_text
+            slot: spec[5] for slot, spec in enumerate(specs) if spec[0] in TEXTS and remedies[slot].mends_text
         }
         self._maybe_hex = [c for c in columns if c.type.family == "binary" and not c.rules.binary_format]
 
@@ -179,7 +108,7 @@ class FastDecoder(JsonDecoder):
             tally.spellings[column.name] = Spelling.OTHER
         tally.records = rows
         for column, (code, *_), (_, rounded, *_) in zip(self._columns, self._specs, output, strict=True):
-            if rounded and code not in _TEXTS:
+            if rounded and code not in TEXTS:
                 tally.changes["rounded", column.name] = rounded
         if unsure:
             try:

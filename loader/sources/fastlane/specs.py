@@ -1,0 +1,82 @@
+"""Describes a table's columns to the compiled parser."""
+
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from loader.catalog import MAX, Column
+from loader.catalog.collations import UTF8, codec_of
+from loader.coercion.remedies import Remedies
+from loader.coercion.temporal import tick_range
+from loader.sources.fastlane import _native
+
+# These codes must match the enums in column.h.
+_KINDS = ("other", "bit", "integer", "decimal", "float", "date", "time", "datetime", "datetimeoffset", "uuid")
+_NVARCHAR, _VARCHAR, _UTF8, _VARBINARY, _BINARY = range(len(_KINDS), len(_KINDS) + 5)
+TEXTS = (_NVARCHAR, _VARCHAR, _UTF8)
+_NULLABLE, _OPTIONAL = 1, 2
+_LEGACY_SCALES = {"datetime": -1, "smalldatetime": -2}
+_LARGEST = 2**63 - 1
+_ASCII = 367  # the code page number of ASCII
+
+
+@cache
+def _one_byte_characters(code_page: int) -> bytes:
+    """Returns a bitmap of the Unicode characters that take one byte in this code page."""
+    codec, present = codec_of(code_page), np.zeros(2**16, bool)
+    for character in (bytes([byte]).decode(codec, "ignore") for byte in range(256)):
+        if character and len(character.encode(codec, "ignore")) == 1:
+            present[ord(character)] = True
+    return np.packbits(present, bitorder="little").tobytes()
+
+
+def column_spec(column: Column, width: int) -> "_native.Spec":
+    """Describes a column to the compiled parser. Code 0 leaves every value but NULL to the Python lane."""
+    kind, characters = column.type, b""
+    code = _KINDS.index(kind.family) if kind.family in _KINDS else 0
+    low, high, scale = 0, _LARGEST if kind.length == MAX else kind.length, kind.scale
+    if kind.family == "integer":
+        low, high = kind.bounds
+    elif kind.family == "decimal":
+        low, high = kind.precision - kind.scale, min(_LARGEST, kind.bounds[1])
+    elif kind.family in ("date", "time", "datetime", "datetimeoffset"):
+        (low, high, _), scale = tick_range(kind), _LEGACY_SCALES.get(kind.name, scale)
+        code = 0 if column.rules.date_format else code
+    elif kind.family == "binary":
+        code = 0 if column.rules.binary_format == "hex" else _BINARY if kind.name == "binary" else _VARBINARY
+    elif kind.family == "text" and kind.name != "xml":
+        code = _NVARCHAR if not kind.uses_code_page else _UTF8 if column.code_page == UTF8 else _VARCHAR
+        characters = _one_byte_characters(column.code_page or 1252) if code == _VARCHAR else b""
+    if native := kind.native:
+        if native.is_numeric or kind.family == "decimal":
+            code = 0
+        elif kind.family == "text":  # text that may be too long goes to the Python lane, which counts characters
+            high = min(high, native.characters or high)
+            if native.encoding and code:
+                code, characters = _VARCHAR, _one_byte_characters(_ASCII)
+    if kind.is_clr or kind.validator:
+        code = 0
+    return code, width, column.nullable * _NULLABLE | column.optional * _OPTIONAL, scale, low, high, characters
+
+
+def remedied_spec(column: Column, spec: "_native.Spec", remedies: Remedies) -> "_native.Spec":
+    """The compiled parser knows no remedies. Text is mended once it is parsed, so padding must not make it too long.
+
+    In other columns it leaves padded values and markers to the Python lane, unless a marker looks like a value.
+    """
+    code, width, flags, scale, low, high, characters = spec
+    if column.rules.ignore:  # Its values are read as text, only to be counted.
+        return (_NVARCHAR, 0, _NULLABLE, 0, 0, _LARGEST, b"") if flags else (0, width, 0, 0, 0, 0, b"")
+    if code in TEXTS:
+        high = _LARGEST if remedies.mends_text else high
+    elif remedies.hides_values:
+        code = 0
+    return code, width, flags, scale, low, high, characters
+
+
+def slot_width(data_type: pa.DataType) -> int:
+    """Returns the bytes that one value takes in the parser's output, or 0 for a type of variable length."""
+    if data_type in (pa.string(), pa.binary()):
+        return 0
+    return 16 if pa.types.is_struct(data_type) else max(1, int(data_type.bit_width) // 8)
