@@ -83,6 +83,7 @@ class Stage:
     direct: Stage | None = None
     # These columns have the name of one in the table, but hold the parent's key from which a reference fills it.
     parent_keys: frozenset[str] = frozenset()
+    ordered: bool = False  # whether the rows arrive in an order that is worth keeping
 
     @property
     def column_names(self) -> list[str]:

@@ -1,5 +1,7 @@
 """Writes Arrow batches into DuckDB's staging tables."""
 
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,13 +16,16 @@ from loader.errors import TargetError
 # DuckDB compresses a row group at a time, and reads it for that a vector at a time.
 _ROW_GROUP, _VECTOR = 122_880, 2048
 _LEAST_MEMORY = 64 * MB
+_MOST_CONNECTIONS = 4  # One reader cannot feed more.
 
 
 @dataclass
 class _OpenStage:
-    # One transaction a stage: DuckDB then writes full row groups straight to the file, not to its log.
-    db: DuckConnection | None = None
+    stage: Stage
+    # Each has one transaction for the whole stage. DuckDB then writes full row groups to the file, not to its log.
+    connections: list[DuckConnection] = field(default_factory=list)
     batches: list[pa.RecordBatch] = field(default_factory=list)
+    rows: int = 0  # that have been inserted
     row_bytes: int = 0  # This is the average size of a row in its widest batch so far.
     failure: TargetError | None = None
 
@@ -31,18 +36,41 @@ def _draining(batches: list[pa.RecordBatch]) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(batches[0].schema, (batches.pop() for _ in range(len(batches))))
 
 
+def _shares(batches: Sequence[pa.RecordBatch], inserted: int, count: int) -> Iterator[list[pa.RecordBatch]]:
+    """Divides the rows among `count` connections, so that they all fill a row group, and compress it, at once.
+
+    The first row group is left to the first connection. A small table is not worth dividing.
+    """
+    table = pa.Table.from_batches(batches)
+    undivided = min(len(table), max(0, _ROW_GROUP - inserted))
+    ends = [undivided + (len(table) - undivided) * number // count for number in range(1, count + 1)]
+    for start, end in zip([0, *ends], ends, strict=False):
+        if end > start:
+            yield table.slice(start, end - start).to_batches()
+
+
+def _insert(db: DuckConnection, name: TableName, batches: list[pa.RecordBatch]) -> None:
+    with translated():
+        db.raw.register("_loader_batch", _draining(batches))
+        db.execute(f"INSERT INTO {db.relation(name)} BY NAME SELECT * FROM _loader_batch")
+        db.raw.unregister("_loader_batch")
+
+
 class DuckWriter:
+    """An insert runs on one thread, so a large stage is filled through several connections where memory allows."""
+
     def __init__(self, db: DuckConnection, allowance: Allowance) -> None:
         self._db, self._allowance = db, allowance
         self._stages: dict[TableName, _OpenStage] = {}
         self._waiting_bytes = 0
+        self._threads = ThreadPoolExecutor(_MOST_CONNECTIONS - 1)
         db.allowance = allowance
         db.execute("SET write_buffer_row_group_count = 1")
         if allowance.engine_bytes >= 2 * _LEAST_MEMORY:  # A pool avoids asking the system for every block.
             db.execute(f"SET block_allocator_memory = '{_LEAST_MEMORY // MB}MiB'")
 
     def write(self, stage: Stage, payload: Bytes, rows: int) -> None:
-        opened = self._stages.setdefault(stage.name, _OpenStage())
+        opened = self._stages.setdefault(stage.name, _OpenStage(stage))
         opened.batches.append(from_ipc(payload))
         if len(payload) > MB // 8:  # A small batch is mostly its header.
             opened.row_bytes = max(opened.row_bytes, len(payload) // rows)
@@ -51,42 +79,60 @@ class DuckWriter:
             self._waiting_bytes = 0
             # A vector of very long rows would not fit in memory, so row groups are closed while still short.
             long_rows = any(f.row_bytes * _VECTOR > self._allowance.engine_bytes // 6 for f in self._stages.values())
-            for name in self._stages:
-                self._send(name, commit=long_rows)
+            for each in self._stages.values():
+                self._send(each, commit=long_rows)
             if long_rows:
                 self._db.execute("CHECKPOINT")
         if opened.failure:
             raise opened.failure
 
     def flush(self, stage: Stage) -> None:
-        self._send(stage.name, commit=True)
+        self._send(self._stages[stage.name], commit=True)
         if failure := self._stages.pop(stage.name).failure:
             raise failure
 
-    def _send(self, name: TableName, commit: bool) -> None:
+    def _send(self, opened: _OpenStage, commit: bool) -> None:
         """A failure is kept for its own stage, which need not be the one being written."""
-        opened = self._stages[name]
-        batches, opened.batches = opened.batches, []
         try:
-            if batches and not opened.failure:
-                self._narrow_engine()
-                if not opened.db:
-                    opened.db = self._db.another()
-                    opened.db.execute("BEGIN TRANSACTION")
-                with translated():
-                    opened.db.raw.register("_loader_batch", _draining(batches))
-                    opened.db.execute(f"INSERT INTO {self._db.relation(name)} BY NAME SELECT * FROM _loader_batch")
-                    opened.db.raw.unregister("_loader_batch")
-            if opened.db and commit:
-                opened.db.execute("COMMIT")
+            if opened.batches and not opened.failure:
+                self._insert_waiting(opened)
+            if commit:
+                self._commit(opened, keep=0)
         except TargetError as error:
             opened.failure = error
-        if opened.db and (commit or opened.failure):
-            opened.db.close()
-            opened.db = None
+        opened.batches = []
+        while opened.failure and opened.connections:
+            opened.connections.pop().close()
 
-    def _narrow_engine(self) -> None:
-        """Limits DuckDB while staging, where more memory or more threads would only make extra copies."""
-        wanted = _LEAST_MEMORY // 2 + sum(f.row_bytes for f in self._stages.values()) * _ROW_GROUP * 3 // 2
+    def _insert_waiting(self, opened: _OpenStage) -> None:
+        row_groups = sum(f.row_bytes for f in self._stages.values()) * _ROW_GROUP * 3 // 2  # one for each stage
+        fitting = (self._allowance.engine_bytes - _LEAST_MEMORY // 2) // max(row_groups, _LEAST_MEMORY // 4)
+        count = 1 if opened.stage.ordered else max(1, min(fitting, self._allowance.threads, _MOST_CONNECTIONS))
+        self._commit(opened, keep=count)  # The rows may have grown longer.
+        self._narrow_engine(row_groups * count)
+        shares = list(_shares(opened.batches, opened.rows, count))
+        opened.rows += sum(map(len, opened.batches))
+        opened.batches = []
+        while len(opened.connections) < len(shares):
+            opened.connections.append(self._db.another())
+            opened.connections[-1].execute("BEGIN TRANSACTION")
+        name, pairs = opened.stage.name, list(zip(opened.connections, shares, strict=False))
+        others = [self._threads.submit(_insert, db, name, share) for db, share in pairs[1:]]
+        try:
+            for db, share in pairs[:1]:
+                _insert(db, name, share)
+        finally:
+            wait(others)
+        for other in others:
+            other.result()
+
+    def _commit(self, opened: _OpenStage, keep: int) -> None:
+        while len(opened.connections) > keep:
+            opened.connections[keep].execute("COMMIT")
+            opened.connections.pop(keep).close()
+
+    def _narrow_engine(self, row_groups: int) -> None:
+        """Limits DuckDB while staging, where more memory or more threads of its own would only make extra copies."""
+        wanted = max(_LEAST_MEMORY, _LEAST_MEMORY // 2 + row_groups)
         with suppress(TargetError):  # DuckDB cannot give up the memory that open stages use.
-            self._db.allow(min(self._allowance.engine_bytes, max(_LEAST_MEMORY, wanted)), threads=1)
+            self._db.allow(min(self._allowance.engine_bytes, wanted), threads=1)

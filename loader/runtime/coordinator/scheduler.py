@@ -89,7 +89,11 @@ class Scheduler:
                 self._fail(table, error)
 
     def _with_stages(self, job: Job) -> Job:
-        outputs = (replace(o, stage=self._sessions.call(o.target, Session.stage, o.stage)) for o in job.outputs)
+        ordered = job.is_ordered or self._budget.parsers == 1
+        outputs = (
+            replace(o, stage=self._sessions.call(o.target, Session.stage, replace(o.stage, ordered=ordered)))
+            for o in job.outputs
+        )
         return replace(job, outputs=tuple(outputs))
 
     def _begin_job(self, table: TableRun) -> None:
