@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from scripts.benchmark import chart, flow, inputs, masking, reading, targets, usable
+from scripts.benchmark import chart, flow, inputs, least, masking, reading, targets, usable
 from scripts.benchmark.measure import HEADING, Cost, cpu_a_row, measure, table_row
 
 CONTENDERS = {  # the database, and the label
@@ -85,7 +85,13 @@ def main() -> None:
     parser.add_argument(
         "--mask", nargs="*", choices=masking.KINDS, help="instead, time what masks of these kinds add; default: all"
     )
+    parser.add_argument(
+        "--least", nargs="*", choices=least.TARGETS, help="instead, load under the least memory limit; default: all"
+    )
     options = parser.parse_args()
+    if options.least is not None:
+        least.compare(options.least or least.TARGETS, options.rows)
+        return
     if options.mask is not None:
         masking.compare(options.mask or masking.KINDS, options.rows, options.repeats)
         return

@@ -24,13 +24,13 @@ def _children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(command: list[str], environment: Mapping[str, str]) -> Cost:
-    """Memory is the tree's PSS, read four times a second."""
+def measure(command: list[str], environment: Mapping[str, str], pause: float = 0.25) -> Cost:
+    """Memory is the tree's PSS, read after each `pause`."""
     cpu, start, peak = _children_cpu(), time.perf_counter(), 0
     process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     while True:
         try:
-            _, errors = process.communicate(timeout=0.25)
+            _, errors = process.communicate(timeout=pause)
             break
         except subprocess.TimeoutExpired:
             with suppress(psutil.Error):
