@@ -21,6 +21,14 @@ from loader.sources.wildcards import is_wildcard, matching_files
 from loader.support.fingerprint import describe
 from loader.support.urls import READ_BYTES, Location, Url, is_url, location
 
+# For each file that is being watched, its digest once it has been read to the end.
+_digests: dict[Location, str | None] = {}
+
+
+def digest_of(file: Any) -> str:
+    algorithm: Any = xxhash.xxh3_128
+    return str(hashlib.file_digest(file, algorithm).hexdigest())
+
 
 def _version(path: Location) -> tuple[object, ...] | None:
     """Returns a value that changes on any write, even one that restores the size and date. A pipe's is constant."""
@@ -71,12 +79,24 @@ class FileSource(Transformable):
             if _version(self.path) != version:
                 raise DataError("the file changed while it was being read. Run again once it is complete")
 
+        is_outermost = self.path not in _digests
+        _digests.setdefault(self.path)
         try:
             yield check
         except Exception:
             check()  # A change can make a file look damaged, so it is reported in place of this error.
             raise
+        finally:
+            if is_outermost:
+                _digests.pop(self.path, None)
         check()
+
+    def _note_digest(self, digest: str) -> None:
+        """Checks the content against the manifest, and saves `fingerprint` from reading the file again."""
+        if self.digest and digest != self.digest:
+            raise DataError("the file's content is not what the manifest describes. Copy or extract it again")
+        if self.path in _digests:
+            _digests[self.path] = digest
 
     def chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
         with self.watched() as check:
@@ -101,11 +121,12 @@ class FileSource(Transformable):
 
         For a URL that would be a second download, so the server's word for the file's version is taken.
         """
-        algorithm: Any = xxhash.xxh3_128
         if not (settings := describe(replace(self, file=""))):  # a user's own subclass
             return ""
         if isinstance(self.path, Url):
             version = self.path.refresh().version
-            return version and f"{settings} {algorithm(f'{self.path} {version}'.encode()).hexdigest()}"
-        with self.path.open("rb") as file:
-            return f"{settings} {hashlib.file_digest(file, algorithm).hexdigest()}"
+            return version and f"{settings} {xxhash.xxh3_128_hexdigest(f'{self.path} {version}'.encode())}"
+        if not (digest := _digests.get(self.path)):
+            with self.path.open("rb") as file:
+                digest = digest_of(file)
+        return f"{settings} {digest}"

@@ -7,7 +7,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import xxhash
 import zstandard
@@ -41,28 +41,21 @@ class _Utf8(io.RawIOBase):
         return size
 
 
-class _Digested(io.RawIOBase):
-    """Hashes a file as it passes, and fails at its end if it is not the file that the manifest describes."""
+class _Hashed(io.RawIOBase):
+    """Hashes a file as it passes, and calls `on_end` with the digest."""
 
-    def __init__(self, file: IO[bytes], digest: str) -> None:
-        self._file, self._digest, self._hash = file, digest, xxhash.xxh3_128()
+    def __init__(self, file: io.BufferedReader, on_end: Callable[[str], None]) -> None:
+        self._file, self._on_end, self._hash = file, on_end, xxhash.xxh3_128()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._hash.update(data := self._file.read(len(buffer)))
-        if not data and self._hash.hexdigest() != self._digest:
-            raise DataError("the file's content is not what the manifest describes. Copy or extract it again")
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def check_digest(file: IO[bytes], digest: str) -> None:
-    file.seek(0)
-    digested = _Digested(file, digest)
-    while digested.read(MB):
-        pass
+        if size := self._file.readinto(buffer):
+            self._hash.update(memoryview(buffer)[:size])
+        else:
+            self._on_end(self._hash.hexdigest())
+        return size
 
 
 class _Framed:
@@ -104,11 +97,18 @@ class _Zstd(io.RawIOBase):
 
 @contextmanager
 def open_text(
-    path: Location, window: int, encoding: str | None = None, may_hold_nul: bool = False, digest: str | None = None
+    path: Location,
+    window: int,
+    encoding: str | None = None,
+    may_hold_nul: bool = False,
+    on_digest: Callable[[str], None] | None = None,
 ) -> Iterator[Text]:
-    """NULs at the start are a sign of UTF-16. If the text `may_hold_nul`, only a byte-order mark is."""
+    """NULs at the start are a sign of UTF-16. If the text `may_hold_nul`, only a byte-order mark is.
+
+    `on_digest` is given the XXH3-128 of the file's bytes, if they are read to the end.
+    """
     with path.open("rb") as file:
-        stream: io.BufferedReader[Any] = io.BufferedReader(_Digested(file, digest)) if digest else file
+        stream: io.BufferedReader[Any] = io.BufferedReader(_Hashed(file, on_digest)) if on_digest else file
         if path.suffix.lower() in ZSTD_SUFFIXES:
             stream = io.BufferedReader(_Zstd(stream, path, window))
         elif path.suffix.lower() == ".gz":

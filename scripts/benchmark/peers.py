@@ -112,9 +112,7 @@ def decompressor_alone(tables: list[Table], target: str) -> None:
     from loader.sources.json.file import JsonSource
 
     for table in tables:
-        source = JsonSource(table["file"])
-        source.fingerprint()
-        for _ in source.chunks(ReadLimits()):
+        for _ in JsonSource(table["file"]).chunks(ReadLimits()):
             pass
 
 

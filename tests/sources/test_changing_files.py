@@ -58,6 +58,18 @@ def test_a_change_between_two_reads_is_seen(tmp_path):
         assert list(source.chunks(ReadLimits()))
 
 
+@pytest.mark.parametrize("name", ["t.json", "t.jsonl", "t.csv", "t.json.zstd", "t.csv.gz"])
+def test_a_watched_file_is_not_read_again_for_its_fingerprint(tmp_path, monkeypatch, name):
+    source = source_of(tmp_path / name)
+    expected = source.fingerprint()
+    with watching(source), monkeypatch.context() as patch:
+        assert list(source.chunks(ReadLimits(4096)))
+        patch.delattr("loader.sources.file.digest_of")
+        assert source.fingerprint() == expected
+    overwrite(source.path)
+    assert source.fingerprint() != expected
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_is_read_as_it_is_written(tmp_path):
     os.mkfifo(pipe := tmp_path / "t.jsonl.gz")

@@ -5,10 +5,14 @@ import socket
 import time
 from collections.abc import Sequence
 
-from loader.contracts import Fingerprinted, Malformed, Source, joined, watching
+from loader.contracts import Fingerprinted, Malformed, Source, Watched, joined, watching
 from loader.errors import explain
 from loader.runtime.channels import Control, Outlet, waits
 from loader.runtime.messages import Abandon, Read, ReadEnded, Throttle
+
+
+def _fingerprint(source: Source) -> str:
+    return source.fingerprint() if isinstance(source, Fingerprinted) else ""
 
 
 class _Reader:
@@ -30,10 +34,13 @@ class _Reader:
         try:
             fingerprints, self._progress = [], 0
             for ended.part, source in enumerate(pickle.loads(order.sources)):
-                with watching(source):  # The fingerprint and the rows must come from the same content.
-                    fingerprints.append(source.fingerprint() if isinstance(source, Fingerprinted) else "")
+                # A file hashes its bytes as they pass, so it is asked afterwards. Only watching makes that safe: a
+                # fingerprint that is newer than the rows would hide a change from the next run.
+                earlier = None if isinstance(source, Watched) else _fingerprint(source)
+                with watching(source):
                     if not self._send_chunks(source, order, ended):
                         break
+                    fingerprints.append(_fingerprint(source) if earlier is None else earlier)
             ended.fingerprint = joined(fingerprints)
         except Exception as error:
             ended.error = error if isinstance(error, Malformed) else explain(error)

@@ -123,7 +123,9 @@ class CsvSource(FileSource):
 
     def _open(self, limits: ReadLimits) -> AbstractContextManager[Text]:
         encoding = None if codecs.lookup(self.encoding or "utf-8").name == "utf-8" else self.encoding
-        return open_text(self.path, limits.window_bytes, encoding, may_hold_nul=not self.header, digest=self.digest)
+        return open_text(
+            self.path, limits.window_bytes, encoding, may_hold_nul=not self.header, on_digest=self._note_digest
+        )
 
     def _has_no_bytes(self) -> bool:
         with self.path.open("rb") as file:  # A server need not say how large a file is.

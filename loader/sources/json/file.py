@@ -59,7 +59,7 @@ class JsonSource(FileSource):
         return f"Json{'Zstd' if self.path.suffix.lower() in ZSTD_SUFFIXES else ''}:{self.path.name}"
 
     def _chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
-        with open_text(self.path, limits.window_bytes, digest=self.digest) as text:
+        with open_text(self.path, limits.window_bytes, on_digest=self._note_digest) as text:
             if self.record_path or first_visible(text.stream) != b"{":
                 path = self.record_path
                 for block in split_at(text.stream, limits, path) if path else split_array(text.stream, limits):

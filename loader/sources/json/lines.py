@@ -61,7 +61,7 @@ class JsonLinesSource(FileSource):
         return f"JsonLines:{self.path.name}"
 
     def _chunks(self, limits: ReadLimits) -> Iterator[Chunk]:
-        with open_text(self.path, limits.window_bytes, digest=self.digest) as text:
+        with open_text(self.path, limits.window_bytes, on_digest=self._note_digest) as text:
             if not (start := text.stream.peek(1)):  # a failed export can leave an empty file
                 raise DataError("the file is empty. A table with no rows is written as one blank line")
             if start.lstrip().startswith(b"["):

@@ -10,8 +10,7 @@ from typing import IO
 from loader.catalog import Column
 from loader.contracts import MB, Chunk, ReadLimits
 from loader.errors import DataError
-from loader.sources.file import FileSource
-from loader.sources.streams import check_digest
+from loader.sources.file import FileSource, digest_of
 from loader.support.urls import Url
 
 _ARROW_BYTES = 64 * MB  # pyarrow itself, and a batch with its copies
@@ -62,5 +61,6 @@ class ParquetSource(FileSource):
 
         with self._open(whole=not self.in_part) as file:
             if self.digest and not self.in_part:
-                check_digest(file, self.digest)
+                file.seek(0)
+                self._note_digest(digest_of(file))
             yield from batches.chunks_of(file, limits)
