@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from scripts.benchmark import chart, flow, inputs, least, masking, reading, targets, usable
+from scripts.benchmark import chart, flow, inputs, least, masking, reading, shapes, targets, usable
 from scripts.benchmark.measure import HEADING, Cost, cpu_a_row, measure, table_row
 
 CONTENDERS = {  # the database, and the label
@@ -88,7 +88,11 @@ def main() -> None:
     parser.add_argument(
         "--least", nargs="*", choices=least.TARGETS, help="instead, load under the least memory limit; default: all"
     )
+    parser.add_argument("--shapes", action="store_true", help="instead, time nested values, odd dates, CSV and so on")
     options = parser.parse_args()
+    if options.shapes:
+        shapes.compare(options.rows, options.repeats)
+        return
     if options.least is not None:
         least.compare(options.least or least.TARGETS, options.rows)
         return
