@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from scripts.benchmark import chart, flow, inputs, least, masking, reading, shapes, targets, usable
+from scripts.benchmark import chart, flow, growth, inputs, least, masking, reading, shapes, targets, usable
 from scripts.benchmark.measure import HEADING, Cost, cpu_a_row, measure, table_row
 
 CONTENDERS = {  # the database, and the label
@@ -89,7 +89,13 @@ def main() -> None:
         "--least", nargs="*", choices=least.TARGETS, help="instead, load under the least memory limit; default: all"
     )
     parser.add_argument("--shapes", action="store_true", help="instead, time nested values, odd dates, CSV and so on")
+    parser.add_argument(
+        "--growth", action="store_true", help="instead, time jobs at ten times the usual rows, columns and tables"
+    )
     options = parser.parse_args()
+    if options.growth:
+        growth.compare(options.repeats)
+        return
     if options.shapes:
         shapes.compare(options.rows, options.repeats)
         return
