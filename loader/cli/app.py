@@ -1,6 +1,5 @@
 """Chooses the command, and turns its result or error into an exit code."""
 
-import gc
 import io
 import sys
 
@@ -29,11 +28,16 @@ Examples:
 Exit codes: 0 all loaded, 1 a table failed, 2 usage or configuration, 130 or 143 interrupted.
 """
 
+_WITH_WORKERS = ("load", "rebuild", "extract", "check", "verify", "doctor", "preview")
+
 
 class _Commands(click.Group):
     """`load` is the default command, and options may stand on either side of a command's name."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, self.command_first(args))
+
+    def command_first(self, args: list[str]) -> list[str]:
         options = [p for command in self.commands.values() for p in command.params if isinstance(p, click.Option)]
         valued = {name for option in options if not option.is_flag for name in option.opts}
         words = (i for i, arg in enumerate(args) if arg[:1] != "-" and not (i and args[i - 1] in valued))
@@ -41,7 +45,7 @@ class _Commands(click.Group):
             args = [args[first], *args[:first], *args[first + 1 :]]
         elif args and args[0] not in ("-h", "--help", "--version"):
             args = ["load", *args]
-        return super().parse_args(ctx, args)
+        return args
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.format_commands(ctx, formatter)
@@ -80,12 +84,18 @@ for _command in app.commands.values():
     _command.params.append(debug_option())
 
 
+def has_workers(args: list[str]) -> bool:
+    """Whether this command line is likely to start worker processes. If it does so anyway, they are spawned."""
+    assert isinstance(app, _Commands)
+    words = app.command_first(args)
+    return bool(words) and words[0] in _WITH_WORKERS and not {"-h", "--help"} & set(words)
+
+
 def main() -> None:
     outlive_readers()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    gc.freeze()  # The garbage collector then skips everything that was just imported.
     log_to(lambda line: click.echo(line, err=True))
     try:
         code = app.main(prog_name="python -m loader", standalone_mode=False, windows_expand_args=False)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from loader.catalog import Column, ColumnRules, ForeignKey, Table, TableName
 from loader.catalog.collations import codec_of
 from loader.catalog.tsql import parse_columns
-from loader.coercion.date_format import check_date_rules
 from loader.contracts import POSITION_COLUMN, PublishOptions, Stage
 from loader.contracts.plan import Output, Target
 from loader.contracts.settings import TableSettings
@@ -55,7 +54,10 @@ def with_rules(columns: Iterable[Column], settings: TableSettings, code_page: in
     except LookupError as error:
         raise ConfigError(f"There is no code page {settings.code_page}.") from error
     for rules in (ColumnRules(settings.date_format, first_year=settings.first_year), *settings.columns.values()):
-        check_date_rules(rules)
+        if rules.date_format is not None or rules.first_year is not None:
+            from loader.coercion.date_format import check_date_rules  # This imports pyarrow, which is slow.
+
+            check_date_rules(rules)
     given = {name.lower(): rules for name, rules in settings.columns.items()}
 
     def ruled(column: Column) -> Column:

@@ -15,6 +15,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -103,10 +104,13 @@ class ForkServer:
         os.waitpid(self.pid, 0)
 
 
-def start() -> None:
+def start(preload: Sequence[str] = ()) -> None:
+    """The modules in `preload` are imported once, for all the workers."""
     global running
     # A thread that was started by a debugger or a profiler may hold a lock, which no copy could ever release.
     if sys.platform == "linux" and threading.active_count() == 1:
+        for module in preload:
+            import_module(module)
         gc.freeze()  # A collection would write to every object, and so unshare its page.
         with suppress(OSError):
             ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -147,6 +151,7 @@ def _run(message: bytes, descriptors: list[int], lifeline: int) -> None:
         os._exit(1)
 
     threading.Thread(target=exit_with_command, daemon=True).start()
+    gc.enable()  # The command may have been importing when the server was forked.
     sys.stdin = io.StringIO()  # As in a spawned worker, a user's function cannot wait for input.
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)

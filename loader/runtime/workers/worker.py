@@ -16,6 +16,7 @@ from typing import Any
 
 from loader.errors import explain, redact, traceback_of
 from loader.runtime.channels import Control, PeerGone, waits
+from loader.runtime.imports import SINGLE_THREADED, PandasOnRequest
 from loader.runtime.messages import Idle, Logged
 from loader.runtime.streams import outlive_readers
 
@@ -88,8 +89,8 @@ def main(role: str, level: int, pipe: Any, *arguments: Any) -> None:
         signal.signal(number, signal.SIG_IGN)
     if parent := multiprocessing.parent_process():  # The fork server does the same for the workers that it starts.
         in_background(_exit_with, parent)
-    # The processes are the parallelism. Each library's own threads and arenas would only cost memory.
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system")
+    os.environ.update(SINGLE_THREADED)
+    sys.meta_path.insert(0, PandasOnRequest())
     gc.set_threshold(200_000)  # Importing and parsing make many containers, and few cycles.
     outlive_readers()  # A user's function may print.
     _make_blocking(arguments)
