@@ -109,14 +109,14 @@ class RecordConverter:
         step = max(1, _CELLS_A_BATCH // max(1, len(self.rules)))
         if floats_are_exact and len(records) > step:
             for rule, spellings in zip(self.rules, keys, strict=True):
-                _require_exact(rule, kinds_of(_values(records, spellings)), floats_are_exact)
+                require_exact(rule, kinds_of(_values(records, spellings)), floats_are_exact)
         for start in range(0, len(records), step):
             part = records[start : start + step]
             columns = [_values(part, spellings) for spellings in keys]
             kinds = list(map(kinds_of, columns))
             if floats_are_exact:
                 for rule, found in zip(self.rules, kinds, strict=True):
-                    _require_exact(rule, found, floats_are_exact)
+                    require_exact(rule, found, floats_are_exact)
 
             def written(row: int, start: int = start) -> Record:
                 return (lossy.as_written() if lossy else records)[start + row]
@@ -203,7 +203,7 @@ def kinds_of(values: list[Any]) -> set[type]:
     return set(map(type, values)) - {NoneType}
 
 
-def _require_exact(rule: Rule, kinds: set[type], floats_are_exact: Callable[[], bool]) -> None:
+def require_exact(rule: Rule, kinds: set[type], floats_are_exact: Callable[[], bool]) -> None:
     """Raises Inexact if reading numbers as floats may have changed a value that this rule needs."""
     if rule.column.rules.ignore:
         return

@@ -7,6 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -47,7 +48,8 @@ def _number(text: str) -> str | Decimal:
 
 
 def _is_value(column: Column, text: str) -> bool:
-    return not rule_for(column).convert([text], {str})[0].null_count
+    usual = replace(column, type=replace(column.type, validator=None))  # A marker never reaches the server.
+    return not rule_for(usual).convert([text], {str})[0].null_count
 
 
 def _accepts(column: Column, text: str) -> bool:

@@ -29,10 +29,21 @@ class OutOfRange(Refused):
     """The value is a valid date or time, but is outside the range of the column's type."""
 
 
+class Verbatim:
+    """Stands inside a list or a dict for values that have already been written as compact JSON."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
 def json_text(value: Any, storing: bool = False) -> str:
     """Returns compact JSON, with each number as it was written. With `storing`, an unsupported value raises Refused."""
     if isinstance(value, Number):
         return str(value)
+    if isinstance(value, Verbatim):
+        return value.text
     if storing and (text := base64_of(value)) is not None:
         return json.dumps(text)
     value = value if type(value) is dict and not storing else known(value)

@@ -16,7 +16,7 @@ class ValidatedRule(Rule):
     def __init__(self, usual: Rule) -> None:
         super().__init__(usual.column)
         assert self.type.validator
-        self._usual, self._validate = usual, self.type.validator.start(self.type)
+        self._usual, self.validate = usual, self.type.validator.start(self.type)
 
     def move_counts(self, changes: Counter[tuple[str, str]], spellings: dict[str, Spelling]) -> None:
         self._usual.move_counts(changes, spellings)
@@ -25,5 +25,5 @@ class ValidatedRule(Rule):
         array, reasons = self._usual.convert(values, kinds)
         if array.null_count == len(array):
             return array, reasons
-        array, refused = self._validate(array)
+        array, refused = self.validate(array)
         return array, reasons | refused

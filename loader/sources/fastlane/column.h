@@ -11,16 +11,21 @@
 #error "Words are read in little-endian order. The Python lane will be used."
 #endif
 
+#if defined(__SSE2__) && defined(__GNUC__)
+#include <emmintrin.h>
+#define HAS_SSE2
+#endif
+
 #define PADDING 64
 
 typedef const uint8_t *Text;
 
 enum { K_OTHER, K_BIT, K_INTEGER, K_DECIMAL, K_FLOAT, K_DATE, K_TIME, K_DATETIME, K_DATETIMEOFFSET, K_UUID,
        K_NVARCHAR, K_VARCHAR, K_UTF8, K_VARBINARY, K_BINARY };
-enum { MAY_BE_NULL = 1, MAY_BE_ABSENT = 2 };
+enum { MAY_BE_NULL = 1, MAY_BE_ABSENT = 2, IS_IGNORED = 4, IS_HEX = 8 };
 enum { IS_NULL = 0, IS_VALUE = 1, IS_ROUNDED = 3, IS_SUSPECT = 3 }; /* only text is suspect, and it is never rounded */
 
-typedef struct {
+typedef struct Column {
     int kind;
     int width;           /* bytes per slot; 0 if the slots are offsets into `text` */
     int flags;
@@ -31,9 +36,17 @@ typedef struct {
     uint8_t *slots, *states, *text;
     size_t used, room;   /* the bytes used and allocated in `text` */
     size_t last_record;  /* the number, from 1, of the last record that had this key */
+
+    struct Column *odd;  /* the values that are left to Python: their rows in `slots`, their JSON in `text` */
+    size_t odd_count, last_odd; /* how many they are, and where the text of the last one starts */
 } Column;
 
 static inline int is_digit(uint8_t c) { return (uint8_t)(c - '0') < 10; }
+
+static inline Text skip_space(Text p) {
+    while (*p <= ' ' && (*p == ' ' || *p == '\n' || *p == '\r' || *p == '\t')) p++;
+    return p;
+}
 
 static inline void put(Column *column, size_t row, const void *value, size_t size) {
     memcpy(column->slots + row * size, value, size);

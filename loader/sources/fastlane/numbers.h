@@ -96,20 +96,45 @@ static inline Text read_decimal(Text p, Column *column, size_t row) {
     return p;
 }
 
+/* Finds the double nearest to units * 10^exponent, where that is quick. Returns whether it has. */
+static inline int scale_exactly(uint64_t units, int exponent, double *value) {
+    if (exponent < -18 || exponent > 18) return 0;
+    uint64_t power = POWERS[abs(exponent)];
+    if (units <= 1ull << 53) { /* both numbers are exact, so one operation rounds correctly */
+        *value = exponent < 0 ? (double)units / (double)power : (double)units * (double)power;
+        return 1;
+    }
+#if defined(__SIZEOF_INT128__) && defined(__GNUC__) && !defined(_WIN32)
+    if (exponent > 0) return 0;
+    /* The quotient has 63 or 64 bits. Its last notes any remainder, so that converting it rounds correctly. */
+    int above = __builtin_clzll(units), below = __builtin_clzll(power);
+    __uint128_t dividend = (__uint128_t)(units << above) << 63;
+    uint64_t divisor = power << below, quotient = (uint64_t)(dividend / divisor);
+    *value = (double)(quotient | ((__uint128_t)quotient * divisor != dividend)) / (double)(1ull << 63);
+    *value = *value * (double)(1ull << below) / (double)(1ull << above);
+    return 1;
+#else
+    return 0;
+#endif
+}
+
 static Text read_float(Text p, Column *column, size_t row) {
     Text end = skip_number(p);
     char copy[48];
     if (!end || end - p >= (long)sizeof copy) return NULL;
     uint64_t units = 0;
-    int digits = 0, places = -1;
-    Text q = p + (*p == '-');
+    int digits = 0, exponent = 0;
+    Text q = p + (*p == '-'), point = NULL;
     for (; q < end && (is_digit(*q) || *q == '.'); q++) {
-        if (*q == '.' || places >= 0) places++;
-        if (*q != '.') units = units * 10 + (*q - '0'), digits++;
+        if (*q == '.') point = q;
+        else digits += digits || *q != '0', units = units * 10 + (*q - '0');
     }
+    for (Text e = q; e < end && exponent < 1000; e++)
+        if (is_digit(*e)) exponent = exponent * 10 + (*e - '0');
+    exponent = (q < end && q[1] == '-' ? -exponent : exponent) - (point ? (int)(q - point) - 1 : 0);
     double value;
-    if (q == end && digits <= 15) { /* both numbers are exact, so one division rounds correctly */
-        value = (*p == '-' ? -(double)units : (double)units) / (double)POWERS[places < 0 ? 0 : places];
+    if (digits <= 19 && scale_exactly(units, exponent, &value)) {
+        value = *p == '-' ? -value : value;
     } else {
         memcpy(copy, p, (size_t)(end - p));
         copy[end - p] = 0;

@@ -15,7 +15,7 @@ from loader.sources.fastlane import _native
 _KINDS = ("other", "bit", "integer", "decimal", "float", "date", "time", "datetime", "datetimeoffset", "uuid")
 _NVARCHAR, _VARCHAR, _UTF8, _VARBINARY, _BINARY = range(len(_KINDS), len(_KINDS) + 5)
 TEXTS = (_NVARCHAR, _VARCHAR, _UTF8)
-_NULLABLE, _OPTIONAL = 1, 2
+_NULLABLE, _OPTIONAL, _IGNORED, _HEX = 1, 2, 4, 8
 _LEGACY_SCALES = {"datetime": -1, "smalldatetime": -2}
 _LARGEST = 2**63 - 1
 _ASCII = 367  # the code page number of ASCII
@@ -44,7 +44,7 @@ def column_spec(column: Column, width: int) -> "_native.Spec":
         (low, high, _), scale = tick_range(kind), _LEGACY_SCALES.get(kind.name, scale)
         code = 0 if column.rules.date_format else code
     elif kind.family == "binary":
-        code = 0 if column.rules.binary_format == "hex" else _BINARY if kind.name == "binary" else _VARBINARY
+        code = _BINARY if kind.name == "binary" else _VARBINARY
     elif kind.family == "text" and kind.name != "xml":
         code = _NVARCHAR if not kind.uses_code_page else _UTF8 if column.code_page == UTF8 else _VARCHAR
         characters = _one_byte_characters(column.code_page or 1252) if code == _VARCHAR else b""
@@ -57,7 +57,8 @@ def column_spec(column: Column, width: int) -> "_native.Spec":
                 code, characters = _VARCHAR, _one_byte_characters(_ASCII)
     if kind.is_clr or kind.validator:
         code = 0
-    return code, width, column.nullable * _NULLABLE | column.optional * _OPTIONAL, scale, low, high, characters
+    flags = column.nullable * _NULLABLE | column.optional * _OPTIONAL | (column.rules.binary_format == "hex") * _HEX
+    return code, width, flags, scale, low, high, characters
 
 
 def remedied_spec(column: Column, spec: "_native.Spec", remedies: Remedies) -> "_native.Spec":
@@ -67,7 +68,8 @@ def remedied_spec(column: Column, spec: "_native.Spec", remedies: Remedies) -> "
     """
     code, width, flags, scale, low, high, characters = spec
     if column.rules.ignore:  # Its values are read as text, only to be counted.
-        return (_NVARCHAR, 0, _NULLABLE, 0, 0, _LARGEST, b"") if flags else (0, width, 0, 0, 0, 0, b"")
+        counted = _NVARCHAR, 0, _NULLABLE | _IGNORED, 0, 0, _LARGEST, b""
+        return counted if column.nullable or column.optional else (0, width, 0, 0, 0, 0, b"")
     if code in TEXTS:
         high = _LARGEST if remedies.mends_text else high
     elif remedies.hides_values:

@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from loader.batches.columns import Numbers
 from loader.catalog import Column
-from loader.coercion.records import Inexact, Lossy, Record, RecordConverter
-from loader.coercion.rule import Number
+from loader.coercion.records import Inexact, Lossy, Record, RecordConverter, kinds_of, require_exact
+from loader.coercion.rule import Number, Rule
 from loader.contracts import Bytes, Malformed, Tally
+from loader.sources.json.dense import DenseParser, is_dense
 from loader.sources.json.scan import first_deeper_than, record_ends
 from loader.sources.json.split import NOT_AN_OBJECT, SPACE, find_cut
 
@@ -47,19 +48,33 @@ def _malformed(data: bytes, offset: int, reason: str) -> Malformed:
     return Malformed(len(record_ends(data[:offset])), reason)
 
 
-def parse_exactly(data: bytes) -> list[Record]:
+def parse_exactly(data: bytes, dense: bool = False) -> list[Record]:
     """Parses records more slowly than orjson, but keeps each number's text.
 
-    NaN and invalid Unicode are let through, for the column's rule to judge.
+    NaN and invalid Unicode are let through, for the column's rule to judge. For `dense`, see dense.py.
     """
     _check_depth(data)
     text = "[" + data.decode(errors="surrogateescape") + "]"
     try:
-        return _only_objects(_EXACT.decode(text))
+        return _only_objects(DenseParser(_EXACT, text, 2).parse() if dense else _EXACT.decode(text))
     except json.JSONDecodeError as error:
         offset = len(text[1 : error.pos].encode(errors="surrogateescape"))
         reason = error.msg.removesuffix(" at").removesuffix(" starting")
         raise _malformed(data, offset, f"not valid JSON: {reason[0].lower()}{reason[1:]}") from None
+
+
+def parse_values(data: bytes, rule: Rule) -> list[Any]:
+    """Parses one column's values, which are valid JSON with commas between, as exactly as its rule needs."""
+    array = b"[" + data + b"]"
+    if (b"[" in data or b"{" in data) and is_dense(data):
+        return list(DenseParser(_EXACT, array.decode(errors="surrogateescape"), 1).parse())
+    try:
+        values: list[Any] = orjson.loads(array)
+        require_exact(rule, kinds_of(values), lambda: floats_are_exact(data))
+    except (orjson.JSONDecodeError, Inexact):
+        values = []  # frees the first result before parsing again
+        values = list(_EXACT.decode(array.decode(errors="surrogateescape")))
+    return values
 
 
 def _check_depth(data: bytes) -> None:
@@ -106,7 +121,10 @@ class JsonDecoder:
         def place(records: list[Record]) -> Numbers:
             return np.arange(positions, positions + len(records)) if isinstance(positions, int) else positions
 
+        dense = is_dense(data)
         try:
+            if dense:
+                raise Inexact
             records = _only_objects(orjson.loads(b"[" + data + b"]"))
             if b"[" in data or data.count(b"{") - len(records) >= MAX_DEPTH:
                 _check_depth(data)
@@ -114,6 +132,6 @@ class JsonDecoder:
             yield from self._converter.batches(records, place(records), tally, lossy)
         except (orjson.JSONDecodeError, Inexact):
             records = []  # frees the first result before parsing again
-            records = parse_exactly(data)
+            records = parse_exactly(data, dense)
             yield from self._converter.batches(records, place(records), tally)
         tally.records += len(records)

@@ -64,8 +64,13 @@ TYPES = columns_of(
 )
 EDGES = [2**7, 2**8, 2**15, 2**31, 2**63, 2**64, 10**3, 10**18, 10**19, 922337203685477, 214748]
 ODDITIES = ['""', '" "', "null", "true", "false", "NaN", "[1]", '{"a":[]}', "-0", "-0.0", "1e400", '"<a/>"', '"True"']
+ODDITIES += ["-Infinity", '"NULL"', '"a\\u0000"', '"\\udd8a"', "{}", "0", '"0.0"', '"1900-01-01T00:00:00"', '"n/a"']
+MARKERS = ["", "NULL", "n/a", "{}", "[1]", "0", "1", "true", "1900-01-01"]
+FLAGS = ["1", "false", "True", "FALSE", "t", "F", "y", "N", "Yes", "no", "tr", "yess", "1.0", " y"]
+NESTED_KEYS = ['"a"', '"\\u0061"', '"b"', '"_loader_base64"', '"\\u005floader_unknown_type"']
 MUTATIONS = [bytes([byte]) for byte in b'"\\{}[],: \n0159-+.eETZ=/u\x00\x1f\x7f\x80\xc0\xe0\xed\xf4\xff'] + [
-    *(b"\\u0000", b"\\ud83e", b"\\udd8a", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xe0\x80\x80", b"null", b"")
+    *(b"\\u0000", b"\\ud83e", b"\\udd8a", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xe0\x80\x80", b"null", b""),
+    *(b"\xc1\xbf", b"\xf0\x8f\xbf\xbf", b"\xf5\x80\x80\x80", b"\xc3", b"\xe2\x82", b"\xf0\x9f\xa6"),
 ]
 
 
@@ -79,6 +84,12 @@ def number(rng):
     )
     text = f"{rng.choice(['', '', '-'])}{whole}" + rng.choice(["", "", ".0", "." + digits(rng, rng.choice([2, 6, 24]))])
     text += f"{rng.choice('eE')}{rng.randint(-50, 40)}" if rng.random() < 0.08 else ""
+    if rng.random() < 0.1:  # the spellings that only a string may have
+        return json.dumps(
+            rng.choice(["+", "00", "-0", "", " "]) + text.lstrip("0") + rng.choice(["", "", ".", "e", "E+2"])
+        )
+    if rng.random() < 0.1:
+        text = repr(rng.uniform(-10, 10) * 10 ** rng.randint(-6, 18))
     return f'"{text}"' if rng.random() < 0.15 else text
 
 
@@ -93,43 +104,97 @@ def moment(rng, family):
     )
 
 
-def value(rng, family):
-    if rng.random() < 0.08:
-        return rng.choice([*ODDITIES, number(rng), moment(rng, "date")])
-    if family in ("integer", "decimal", "float"):
+def text(rng):
+    letters = rng.choice(["abc ", "ab é", 'ab é€Ж\n"\\/東🦊\x7f\x81\uffff\x01\x1f\b\ud7ff\u0800\U0010ffff'])
+    return json.dumps("".join(rng.choices(letters, k=rng.choice([0, 2, 3, 6, 7, 40]))), ensure_ascii=rng.random() < 0.5)
+
+
+def nested(rng, depth=0):
+    if not depth and rng.random() < 0.03:
+        levels = rng.randint(197, 201)
+        return "[" * levels + "]" * levels
+    gap, count = rng.choice(["", "", "", " ", "\n  "]), rng.randrange(4)
+    makers = [text, text, number, lambda rng: rng.choice(ODDITIES), lambda rng: nested(rng, depth + 1)]
+    items = [rng.choice(makers[: 5 if depth < 3 else 4])(rng) for _ in range(count)]
+    if rng.random() < 0.5:
+        return f"[{gap}{f'{gap},{gap}'.join(items)}{gap}]"
+    keys = [rng.choice(NESTED_KEYS) if rng.random() < 0.3 else text(rng) for _ in items]
+    return "{" + gap + f"{gap},{gap}".join(f"{k}{gap}:{gap}{v}" for k, v in zip(keys, items, strict=True)) + gap + "}"
+
+
+def guid(rng):
+    dashed = "-".join(rng.randbytes(size).hex() for size in (4, 2, 2, 2, 6))
+    form = rng.choice(["%s", "%s", "%s", "{%s}", "(%s)", "{%s)", " %s"])
+    return json.dumps(form % rng.choice([dashed, dashed.upper(), dashed.replace("-", "")]))
+
+
+def binary(rng, column):
+    data = rng.randbytes(rng.randrange(7))
+    if rng.random() < (0.9 if column.rules.binary_format == "hex" else 0.05):
+        return json.dumps(rng.choice(["", "0x", "0X", "\\x"]) + rng.choice([data.hex(), data.hex().upper()]))
+    return json.dumps(base64.b64encode(data).decode()).replace("+", "\\u002B")
+
+
+def value(rng, column):
+    family = column.type.family
+    if rng.random() < 0.1:
+        return rng.choice([*ODDITIES, number(rng), moment(rng, "date"), *[nested(rng)] * 5])
+    if family in ("integer", "decimal", "float") or column.type.is_number_as_text:
         return number(rng)
     if family == "bit":
-        return rng.choice(["true", "false", "0", "1", '"1"', '"false"'])
+        return rng.choice(["true", "false", "0", "1", *map(json.dumps, FLAGS)])
     if family == "uuid":
-        return json.dumps("-".join(rng.randbytes(size).hex() for size in (4, 2, 2, 2, 6)).upper())
+        return guid(rng)
     if family == "binary":
-        return json.dumps(base64.b64encode(rng.randbytes(rng.randrange(7))).decode()).replace("+", "\\u002B")
+        return binary(rng, column)
     if family in ("text", "other"):
-        letters = rng.choice(["abc ", 'ab é€Ж\n"\\/東🦊\x7f\x81\uffff'])
-        return json.dumps(
-            "".join(rng.choices(letters, k=rng.choice([0, 2, 3, 6, 7, 40]))), ensure_ascii=rng.random() < 0.5
-        )
+        return nested(rng) if rng.random() < 0.3 else text(rng)
     return moment(rng, family)
+
+
+class Picky:
+    """A validator that refuses the values whose text has a length that three divides."""
+
+    def start(self, kind):
+        def validate(array):
+            refused = [one.is_valid and len(str(one.as_py())) % 3 == 0 for one in array]
+            kept = array.take(pa.array([None if bad else row for row, bad in enumerate(refused)], pa.int64()))
+            return kept, {row: "the server says no" for row, bad in enumerate(refused) if bad}
+
+        return validate
+
+
+def rules(rng, family):
+    chosen = ColumnRules(rng.choice([None] * 9 + ["%Y-%d-%m"]), rng.random() < 0.2, rng.random() < 0.2)
+    if family == "binary":
+        chosen = replace(chosen, binary_format=rng.choice([None, "hex", "base64"]))
+    if rng.random() < 0.3:
+        markers = rng.choice([None, rng.sample(MARKERS, 2)])
+        chosen = replace(chosen, null_if=markers, trim=rng.random() < 0.5, remove_nul=rng.random() < 0.5)
+    return replace(chosen, ignore=rng.random() < 0.05)
 
 
 def case(rng):
     columns = [
         replace(
             column,
+            type=replace(column.type, validator=Picky() if rng.random() < 0.05 else None),
             nullable=rng.random() < 0.8,
             default=rng.choice([None, "0"]),
             code_page=rng.choice([1252, 1251, 932, 65001]),
-            rules=ColumnRules(rng.choice([None] * 9 + ["%Y-%d-%m"]), rng.random() < 0.2, rng.random() < 0.2),
+            rules=rules(rng, column.type.family),
         )
         for column in rng.sample(TYPES, rng.randint(1, 3))
     ]
     gap, records = rng.choice(["", "", " ", "\r\n\t"]), []
     for _ in range(rng.randint(1, 25)):
-        pairs = [(column.name, value(rng, column.type.family)) for column in columns if rng.random() < 0.95]
+        pairs = [(column.name, value(rng, column)) for column in columns if rng.random() < 0.95]
         if rng.random() < 0.15:
             key = rng.choice(["extra", "\\u0063" + columns[0].name[1:], columns[0].name.upper(), "\\ud83e", ""])
-            pairs.insert(rng.randint(0, len(pairs)), (key, value(rng, rng.choice(["text", "float"]))))
-        records.append("{" + gap + f",{gap}".join(f'"{key}"{gap}:{gap}{text}' for key, text in pairs) + gap + "}")
+            pairs.insert(rng.randint(0, len(pairs)), (key, rng.choice([text, number, nested])(rng)))
+        if rng.random() < 0.2:
+            rng.shuffle(pairs)
+        records.append("{" + gap + f",{gap}".join(f'"{key}"{gap}:{gap}{one}' for key, one in pairs) + gap + "}")
     data = bytearray(f"{gap},{gap}".join(records).encode())
     for _ in range(rng.choice([0, 0, 1, 1, 3])):
         place = rng.randrange(len(data) + 1)

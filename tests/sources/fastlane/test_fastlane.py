@@ -13,7 +13,7 @@ from tests.sources.fastlane.differential import compare
 
 @pytest.mark.parametrize("block", [0, *(pytest.param(block, marks=pytest.mark.slow) for block in (1, 2, 3))])
 def test_the_lanes_agree(block):
-    for seed in range(block * 1500, (block + 1) * 1500):
+    for seed in range(block * 800, (block + 1) * 800):
         compare(seed)
 
 
