@@ -1,4 +1,4 @@
-"""The one thing that pyproject.toml cannot yet say in a stable way: an optional extension."""
+"""The one thing that pyproject.toml cannot yet say in a stable way: optional extensions."""
 
 from pathlib import Path
 
@@ -15,7 +15,15 @@ setup(
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             py_limited_api=True,
             optional=True,
-        )
+        ),
+        Extension(
+            "loader.destinations.compiled._rows",
+            ["loader/destinations/compiled/rows.c"],
+            depends=[f"loader/destinations/compiled/{name}.h" for name in ("field", "postgres", "sqlserver", "text")],
+            define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            py_limited_api=True,
+            optional=True,
+        ),
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -12,8 +12,8 @@ from loader.catalog import MAX, Column, Table, ddl
 from loader.catalog.tsql import read_scripts
 from loader.contracts import MB, ReadLimits, Tally
 from loader.destinations.sql.portable import type_name
-from loader.destinations.sqlserver import native
 from loader.destinations.sqlserver.address import Address
+from loader.destinations.sqlserver.encoding import native_encoder
 from loader.destinations.sqlserver.layout import staged_column
 from loader.sources.json.file import JsonSource
 
@@ -85,13 +85,14 @@ def _input_size(column: Column) -> tuple[int, int, int]:
 
 def _native_files(folder: Path, table: Table, columns: list[Column]) -> list[str]:
     files: list[Path] = []
+    encode = native_encoder(columns)
     for chunk in JsonSource(_file(folder, table)).chunks(ReadLimits()):
         if not files or files[-1].stat().st_size > 16 * MB:
             files.append(folder / f"{table.name.name}-{len(files)}.native")
             files[-1].write_bytes(b"")
         with files[-1].open("ab") as file:
             for batch in chunk.format.decoder(table.columns).decode(chunk.data, 0, Tally()):
-                file.write(native.encode(batch, columns))
+                file.write(encode(batch))
     return list(map(str, files))
 
 

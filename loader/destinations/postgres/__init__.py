@@ -58,9 +58,9 @@ class Postgres:
         return PostgresWriter(self.url, run)
 
     def encoder(self, stage: Stage) -> Encoder:
-        from loader.destinations.postgres.rows import encode
+        from loader.destinations.postgres.encoding import copy_encoder
 
-        return lambda batch: encode(batch, stage)
+        return copy_encoder(stage)
 
     def read_blocks(self, what: TableName | str, limits: ReadLimits) -> Iterator[Block | dict[str, Any]]:
         from loader.destinations.postgres.reader import read_blocks

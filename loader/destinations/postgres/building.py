@@ -1,6 +1,7 @@
 """How a table of a new PostgreSQL database is stripped for its rows, and restored."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from loader.catalog import Catalog, TableName
 from loader.contracts import Stage
@@ -67,6 +68,10 @@ class PostgresBuildDialect(BuildDialect):
 
     def takes_rows_directly(self, stage: Stage) -> bool:
         return True
+
+    def direct_stage(self, stage: Stage) -> Stage:
+        direct = super().direct_stage(stage)
+        return replace(direct, detail=catalog.takes_binary(self._db, direct))
 
     def gather_statistics(self, table: TableName) -> list[str]:
         return [f"ANALYZE {self._db.relation(table)}"]

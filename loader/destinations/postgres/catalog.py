@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from loader.catalog import MAX, Catalog, Column, ForeignKey, Index, SqlType, Table, TableName
 from loader.catalog.types import NativeType
+from loader.contracts import Stage
 from loader.destinations.postgres import sequences
 from loader.destinations.postgres.connection import PostgresConnection
 from loader.destinations.postgres.validation import PostgresValidator
 from loader.destinations.sql import existing
 from loader.destinations.sql.connection import Connection
+from loader.destinations.sql.portable import type_name
 from loader.destinations.sql.sequences import takes_ids
 
 _TABLES = (
@@ -61,6 +63,20 @@ def table_names(db: Connection) -> dict[int, TableName]:
 
 def oid_of(db: Connection, table: TableName) -> int:
     return int(db.query("SELECT CAST(? AS text)::regclass::oid", db.relation(table))[0][0])
+
+
+def takes_binary(db: Connection, stage: Stage) -> bool:
+    """Whether the stage's table has just the types whose binary forms we write. The server would misread any other."""
+    alike = db.query(
+        "SELECT 1 FROM unnest(CAST(? AS text[]), CAST(? AS text[])) AS ours (name, type) "
+        "JOIN pg_attribute ON attrelid = to_regclass(?) AND attname = ours.name "
+        "WHERE to_regtype(ours.type) = CASE WHEN atttypid IN ('varchar'::regtype, 'bpchar'::regtype) "
+        "THEN 'text'::regtype ELSE atttypid::regtype END",
+        stage.column_names,
+        [type_name(column.type) for column in stage.columns],
+        db.relation(stage.name),
+    )
+    return len(alike) == len(stage.columns)
 
 
 def partitions(db: Connection, table: int) -> set[int]:

@@ -115,7 +115,7 @@ class PostgresDialect(SqlDialect):
         self.db.execute(
             f"CREATE UNLOGGED TABLE {self.db.relation(stage.name)} ({columns}) WITH (autovacuum_enabled = off)"
         )
-        return replace(stage, method="copy")
+        return replace(stage, method="copy", detail=catalog.takes_binary(self.db, stage))
 
     def create_table(self, table: Table, tables: Catalog) -> None:
         """Indexes get no names, because here a name must be unique in the schema and not only in its table."""

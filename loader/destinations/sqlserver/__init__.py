@@ -50,9 +50,12 @@ class SqlServer:
         return Instance(self.target, timeout)
 
     def encoder(self, stage: Stage) -> Encoder:
-        from loader.destinations.sqlserver import native, parameters
+        if stage.method == "bulk_copy":
+            from loader.destinations.sqlserver.encoding import native_encoder
 
-        encode = native.encode if stage.method == "bulk_copy" else parameters.encode
+            return native_encoder(stage.detail)
+        from loader.destinations.sqlserver.parameters import encode
+
         return lambda batch: encode(batch, stage.detail)
 
     def read_blocks(self, what: TableName | str, limits: ReadLimits) -> Iterator[Block | dict[str, Any]]:

@@ -4,8 +4,10 @@ The rows went in as SQL literals. test_sqlserver.py checks the recording against
 it when RECORD_NATIVE_ROWS is set.
 """
 
+import pytest
+
 from loader.contracts import Tally
-from loader.destinations.sqlserver.native import encode
+from loader.destinations.sqlserver.encoding import native_encoder
 from loader.sources.json.decode import JsonDecoder
 from tests.support import ROOT, columns_of
 
@@ -45,10 +47,13 @@ CASES = [  # type, JSON, SQL
 DEFINITION = ", ".join(f"c{i} {case[0]} NULL" for i, case in enumerate(CASES))
 
 
-def test_the_encoder_writes_what_the_driver_writes():
+@pytest.mark.parametrize("lane", ["compiled", "python"])
+def test_the_encoder_writes_what_the_driver_writes(lane, monkeypatch):
+    monkeypatch.setenv("LOADER_LANE", lane)
     columns = columns_of(f"n int, {DEFINITION}")
     record = ",".join(f'"c{i}":{case[1]}' for i, case in enumerate(CASES))
     [batch] = JsonDecoder(columns).decode(f'{{"n":1,{record}}},{{"n":2}}'.encode(), 0, Tally())
     recorded = bytes.fromhex(RECORDED.read_text())
-    assert encode(batch, columns).to_pybytes() == recorded
-    assert b"".join(encode(batch.slice(row, 1), columns) for row in (0, 1)) == recorded
+    encode = native_encoder(columns)
+    assert encode(batch).to_pybytes() == recorded
+    assert b"".join(encode(batch.slice(row, 1)) for row in (0, 1)) == recorded
