@@ -12,12 +12,11 @@ import pyarrow as pa
 from loader.batches.columns import slots
 from loader.catalog import Column
 from loader.catalog.matching import as_headed
-from loader.coercion.numbers import ungrouped
 from loader.coercion.remedies import Remedies
 from loader.coercion.rule import Number
 from loader.contracts import INDEX_MASK, POSITION, Bytes, Malformed, Refusal, Tally
-from loader.contracts.records import DECIMAL_COMMA, DOUBTFUL_POINT
 from loader.sources.csv.header import NOT_UTF8, Header, cells_of, is_trailer
+from loader.sources.csv.numbers import mark_of, plain_number, sign_first
 from loader.sources.csv.terminators import counted_rows
 from loader.sources.json.file import JsonFormat
 
@@ -26,23 +25,9 @@ Record = dict[str, str]
 # The csv module drops quotes, so a quoted cell that would then look like NULL is marked with this character first.
 # Decoded text can never contain it.
 _QUOTED = "\ud800"
-_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
-_WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_GROUPED = {
-    ",": re.compile(r"[-+]?[1-9]\d{0,2}([. \xa0\u202f]\d{3})+(,\d+)?"),
-    ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '\xa0\u202f]\d{3})+(\.\d+)?"),
-}
 # Text like 1E5 is usually a code, not a number: programs write an exponent after a decimal point, or with a sign.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?", re.ASCII)
 _SET_DECIMAL = 'set the source\'s decimal to "," or "."'
-_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-|\u2212([\d.,]+)")
-
-
-def _sign_first(text: str) -> str:
-    """Rewrites a negative number as accountants, SAP and typesetters spell it: (5), 5- or with U+2212."""
-    if text[-1] in ")- " or not text.isascii():
-        return "-" + "".join(found.groups("")) if (found := _NEGATIVE.fullmatch(text.strip())) else text
-    return text
 
 
 class CsvDecoder:
@@ -112,26 +97,18 @@ class CsvDecoder:
             rows = [[empty.get(n, _QUOTED) if cell == "\0" else cell for n, cell in enumerate(row)] for row in rows]
         return rows
 
-    def _number(self, text: str) -> str | None:
-        """Returns a number's text with a decimal point and no thousands separators, or None if it is ambiguous."""
-        text = text.strip()
-        if not self._decimal:
-            doubtful = _COULD_BE_THOUSANDS.fullmatch(text)
-            if doubtful and (doubtful[1] == "," or self._header.delimiter == ";"):
-                return None
-            return text.replace(",", ".") if _WITH_COMMA.fullmatch(text) else ungrouped(text, blanks=True) or text
-        if _GROUPED[self._decimal].fullmatch(text):
-            text = re.sub(rf"[^-+\d{self._decimal}]", "", text)
-        elif len(text) > 4 and not text[1:].replace(self._decimal, "", 1).isdigit() and ungrouped(text, blanks=True):
-            return ungrouped(text, self._decimal)
-        return None if self._decimal == "," and "." in text else text.replace(self._decimal, ".")
+    def _numeric_cell(self, name: str, text: str) -> str | None:
+        """Returns a numeric column's cell as the value rules take it, or None if its decimal mark is in doubt."""
+        column = self._numeric[name]
+        if column.name in self._null_if and self._null_if[column.name].makes_null(text):
+            return text
+        number = self._number(sign_first(text))
+        if number is not None and not self._decimal and (mark := mark_of(text.strip(), number)):
+            self._marks.add((column.name, mark))
+        return number
 
-    def _note_marks(self, column: str, text: str, number: str) -> None:
-        if number == text:
-            if text[-4:-3] == "." and _COULD_BE_THOUSANDS.fullmatch(text):
-                self._marks.add((column, DOUBTFUL_POINT))
-        elif ("." in number and text.rfind(",") > text.rfind(".")) or text.count(".") > 1:
-            self._marks.add((column, DECIMAL_COMMA))
+    def _number(self, text: str) -> str | None:
+        return plain_number(text, self._decimal, self._header.delimiter)
 
     def _is_null(self, name: str, text: str) -> bool:
         """Whether a cell means NULL although its NULL marker is quoted or padded with blanks."""
@@ -168,17 +145,13 @@ class CsvDecoder:
                 continue
             for name, column in self._numeric.items():
                 if (text := record.get(name)) and not text.isdigit():
-                    if column.name in self._null_if and self._null_if[column.name].makes_null(text):
-                        continue
-                    if (number := self._number(_sign_first(text))) is None:
+                    if (number := self._numeric_cell(name, text)) is None:
                         reason = "its point contradicts the source's decimal" if self._decimal else _SET_DECIMAL
                         refusals.setdefault(
                             index, Refusal(index, column.name, f'"{text[:60]}"', str(column.type), reason)
                         )
                     else:
                         record[name] = number
-                        if not self._decimal:
-                            self._note_marks(column.name, text.strip(), number)
         return records, refusals
 
     def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
