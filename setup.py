@@ -10,7 +10,7 @@ setup(
     ext_modules=[
         Extension(
             "loader.sources.fastlane._native",
-            [f"{FOLDER}/records.c"],
+            [f"{FOLDER}/records.c", f"{FOLDER}/csv.c"],
             depends=sorted(path.as_posix() for path in Path(FOLDER).glob("*.h")),
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             py_limited_api=True,

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -28,6 +28,14 @@ _QUOTED = "\ud800"
 # Text like 1E5 is usually a code, not a number: programs write an exponent after a decimal point, or with a sign.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?", re.ASCII)
 _SET_DECIMAL = 'set the source\'s decimal to "," or "."'
+
+
+class Piece(NamedTuple):
+    """Some rows of a chunk, as JSON records. Those that are already refused are among them."""
+
+    json: Bytes
+    records: int
+    refusals: dict[int, Refusal]  # by the record's index in the chunk
 
 
 class CsvDecoder:
@@ -69,7 +77,7 @@ class CsvDecoder:
             text = self._cell_start.sub(self._prepared, text)
         # A row of quoted empty cells is a record, unless that is how this file writes a blank row.
         blank = _QUOTED if header.all_quoted and len(header.names) > 1 else ""
-        keeps_blank = header.is_bcp and len(header.names) > 1  # bcp writes a row of NULLs so
+        may_have_trailer = " affected)" in text and (header.ruled or len(header.names) > 1)
         if header.counts_cells:
             found = counted_rows(text, header.delimiter, len(header.names))
         else:
@@ -78,7 +86,9 @@ class CsvDecoder:
             for row in found:
                 if damaged and damaged[0] in "".join(row):
                     raise Malformed(len(rows), f"the text {NOT_UTF8}")
-                if "".join(row).replace(blank, "").strip() or (keeps_blank and len(row) == len(header.names)):
+                if may_have_trailer and is_trailer(row):
+                    continue
+                if "".join(row).replace(blank, "").strip() or (header.keeps_blank and len(row) == len(header.names)):
                     rows.append(row)
         except csv.Error as error:
             remedy = 'If quotes are plain text in this file, set the source\'s quote to ""'
@@ -86,10 +96,8 @@ class CsvDecoder:
         return self._as_meant(rows, text)
 
     def _as_meant(self, rows: list[list[str]], text: str) -> list[list[str]]:
-        """Undoes the translation of the terminators, and what sqlcmd and bcp add to the data."""
+        """Undoes the translation of the terminators, and bcp's spelling of empty text."""
         header = self._header
-        if " affected)" in text and (header.ruled or len(header.names) > 1):
-            rows = [row for row in rows if not is_trailer(row)]
         if not header.ends.are_plain:
             rows = [list(map(header.ends.restored, row)) for row in rows]
         if "\0" in text:  # bcp writes empty text as one NUL, since an empty cell is NULL.
@@ -154,14 +162,28 @@ class CsvDecoder:
                         record[name] = number
         return records, refusals
 
+    def _piece(self, data: Bytes, before: int) -> Piece:
+        """Rewrites whole rows, which follow `before` records of their chunk."""
+        try:
+            records, refusals = self._records(data)
+        except Malformed as error:
+            raise Malformed(before + error.index, error.reason) from None
+        for refusal in refusals.values():
+            refusal.index += before
+        return Piece(orjson.dumps(records)[1:-1], len(records), {r.index: r for r in refusals.values()})
+
+    def _pieces(self, data: Bytes) -> Iterator[Piece]:
+        yield self._piece(data, 0)
+
     def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
-        records, refusals = self._records(data)
-        if not records:
-            return
-        own = Tally()
-        for batch in self._json.decode(orjson.dumps(records)[1:-1], first, own):
-            indexes = slots(batch.column(POSITION), np.int64) & INDEX_MASK if refusals and len(batch) else None
-            yield batch if indexes is None else batch.filter(~np.isin(indexes, list(refusals)))
+        own, refusals = Tally(), dict[int, Refusal]()
+        for piece in self._pieces(data):
+            refusals |= piece.refusals
+            for batch in self._json.decode(piece.json, first, own) if piece.records else ():
+                if piece.refusals and len(batch):
+                    indexes = slots(batch.column(POSITION), np.int64) & INDEX_MASK
+                    batch = batch.filter(~np.isin(indexes, list(piece.refusals)))
+                yield batch
         own.ignored = {name for name in own.ignored if name in self._header.names}
         own.markers = {found for found in own.markers if found[1] != self._null}  # It was quoted, and so is real text.
         own.markers |= self._marks
@@ -171,8 +193,12 @@ class CsvDecoder:
         tally.refusals += [*(r for r in own.refusals if r.index not in refusals), *refusals.values()]
 
     def originals(self, data: Bytes, indexes: Sequence[int]) -> list[bytes]:
-        records, _ = self._records(data)
-        return [orjson.dumps(records[index]) for index in indexes]
+        found, before = dict[int, bytes](), 0
+        for piece in self._pieces(data):
+            if here := [index for index in indexes if 0 <= index - before < piece.records]:
+                found.update(zip(here, self._json.originals(piece.json, [n - before for n in here]), strict=True))
+            before += piece.records
+        return [found[index] for index in indexes]
 
     def guessed(self, data: Bytes) -> Iterator[dict[str, Any]]:
         """Yields records for `infer`, converting the cells that look like numbers or booleans."""

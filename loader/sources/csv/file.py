@@ -16,8 +16,9 @@ from loader.sources.blocks import blocks
 from loader.sources.cache import COMPRESSIONS
 from loader.sources.csv.header import NOT_UTF8, ROWS_TRIED, Header, find_header
 from loader.sources.csv.headerless import Layout, by_position
-from loader.sources.csv.split import row_cutter
+from loader.sources.csv.split import JSON_GROWTH, PYTHON_BYTES, row_cutter
 from loader.sources.csv.terminators import Terminators
+from loader.sources.fastlane.csv_dialect import compiled_dialect
 from loader.sources.file import FileSource
 from loader.sources.streams import Text, open_text
 from loader.support.units import show_size
@@ -40,10 +41,19 @@ class CsvFormat:
     def decoder(self, columns: Sequence[Column]) -> "CsvDecoder":
         from loader.sources.csv.decode import CsvDecoder  # keeps pyarrow out of the reader process
 
+        if dialect := compiled_dialect(self.header, self.decimal, self.null):
+            from loader.sources.fastlane.csv_decoder import FastCsvDecoder
+
+            return FastCsvDecoder(self.header, self.decimal, self.null, columns, dialect)
         return CsvDecoder(self.header, self.decimal, self.null, columns)
 
     def records(self, data: Bytes) -> Iterator[dict[str, Any]]:
         return self.decoder(()).guessed(data)
+
+    def chunk_bytes(self, limits: ReadLimits) -> int:
+        """The size of a chunk that takes about as much memory in a parser as the usual chunk of JSON."""
+        is_compiled = compiled_dialect(self.header, self.decimal, self.null)
+        return min(limits.chunk_bytes, max(PYTHON_BYTES, limits.chunk_bytes // JSON_GROWTH if is_compiled else 0))
 
 
 def _read_more(stream: BufferedReader, size: int) -> bytes:
@@ -177,6 +187,5 @@ class CsvSource(FileSource):
                 raise DataError(f"the header {NOT_UTF8}")
             for start in range(0, size, _HEADER_BYTES):
                 text.stream.read(min(_HEADER_BYTES, size - start))
-            # Each cell becomes a Python object, so chunks are kept small.
-            for block, _ in blocks(text.stream, replace(limits, chunk_bytes=min(limits.chunk_bytes, 2**18)), find_cut):
+            for block, _ in blocks(text.stream, replace(limits, chunk_bytes=form.chunk_bytes(limits)), find_cut):
                 yield Chunk(form, block, text.progress())

@@ -48,6 +48,11 @@ class Header(NamedTuple):
         return not (self.lines or self.quoted)
 
     @property
+    def keeps_blank(self) -> bool:
+        """Whether a row of empty cells is a record, since bcp writes a row of NULLs so."""
+        return self.is_bcp and len(self.names) > 1
+
+    @property
     def counts_cells(self) -> bool:
         """Whether a line break ends a row only once it has all its cells."""
         return self.is_bcp and self.ends.line_end in ("\n", "\r\n") and len(self.names) > 1

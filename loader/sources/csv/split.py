@@ -1,9 +1,16 @@
 """Finds where a CSV file can be cut between two rows, without parsing it."""
 
 import re
+from collections.abc import Callable
 
 from loader.sources.blocks import FindCut
 from loader.sources.csv.header import Header
+from loader.sources.fastlane.csv_dialect import compiled_dialect
+
+# In the Python lane each cell becomes an object, so it takes no more than this at a time.
+PYTHON_BYTES = 2**18
+# How many times as large a row is expected to be as JSON.
+JSON_GROWTH = 4
 
 
 def _whole_rows(header: Header) -> re.Pattern[bytes]:
@@ -13,7 +20,7 @@ def _whole_rows(header: Header) -> re.Pattern[bytes]:
     if header.counts_cells:
         row = rb"%b(?:%b|%b(?>.*?%b){%d}.*?%b)" % (plain, end, mark, mark, len(header.names) - 2, end)
     else:
-        cell = rb'%b(?:"(?:[^"]++|"")*+"|(?!"))%b' % (b" *+" * header.spaced, plain)
+        cell = rb'%b(?:"(?:[^"]++|"")*+"|(?!"))%b' % (b" *+" * header.spaced, plain) if header.quoted else plain
         row = rb"%b(?:(?!%b)%b%b)*+%b" % (cell, end, mark, cell, end)
         if header.ends.are_plain:
             row = rb"%b(?:%b%b)*+[\r\n]" % (cell, mark, cell)
@@ -22,12 +29,23 @@ def _whole_rows(header: Header) -> re.Pattern[bytes]:
     return re.compile(rb"(?s)(?:(?>%b))*+" % row)
 
 
+def _last_row_end(header: Header) -> Callable[[bytearray, int], int]:
+    """Returns a function that follows the quotes and counts the cells, to find where the last whole row ends."""
+    if dialect := compiled_dialect(header):
+        from loader.sources.fastlane._native import csv_cut
+
+        unseen = 2 * header.ends.may_precede_break  # A line break may yet follow, and belongs to the same row.
+        return lambda data, end: csv_cut(memoryview(data)[:end], dialect, end - unseen)
+    rows = _whole_rows(header)
+    return lambda data, end: match.end() if (match := rows.match(data, 0, end)) else 0
+
+
 def row_cutter(header: Header) -> FindCut:
-    rows, ends = _whole_rows(header), [end.encode() for end in header.ends.line_ends]
+    last_row_end, ends = _last_row_end(header), [end.encode() for end in header.ends.line_ends]
 
     def find_cut(data: bytearray, end: int) -> tuple[int, int] | None:
-        if header.counts_cells or (header.quoted and data.find(b'"', 0, end) >= 0):
-            cut = match.end() if (match := rows.match(data, 0, end)) else 0
+        if header.counts_cells or header.ends.overlaps_itself or (header.quoted and data.find(b'"', 0, end) >= 0):
+            cut = last_row_end(data, end)
         elif header.ends.may_precede_break:
             cut = at + len(ends[0]) if (at := data.rfind(ends[0], 0, max(end - 2, 0))) >= 0 else 0
             cut += next((len(one) for one in (b"\r\n", b"\n") if cut and data.startswith(one, cut)), 0)

@@ -39,6 +39,12 @@ class Terminators(NamedTuple):
         return self.line_end is not None and not self.line_end.endswith("\n")
 
     @property
+    def overlaps_itself(self) -> bool:
+        """Whether the line end can be found only from a row's start, as || in a|||b."""
+        end = self.line_end or ""
+        return any(end.startswith(end[start:]) for start in range(1, len(end)))
+
+    @property
     def line_pattern(self) -> bytes:
         return f"(?:{'|'.join(map(re.escape, self.line_ends))})".encode()
 

@@ -166,7 +166,12 @@ static PyObject *parse(PyObject *module, PyObject *arguments) {
     return result;
 }
 
-static PyMethodDef methods[] = {{"parse", parse, METH_VARARGS, "See _native.pyi."}, {NULL, NULL, 0, NULL}};
+PyObject *csv_to_json(PyObject *, PyObject *), *csv_cut(PyObject *, PyObject *); /* in csv.c */
+
+static PyMethodDef methods[] = {{"parse", parse, METH_VARARGS, "See _native.pyi."},
+                                {"csv_to_json", csv_to_json, METH_VARARGS, "See _native.pyi."},
+                                {"csv_cut", csv_cut, METH_VARARGS, "See _native.pyi."},
+                                {NULL, NULL, 0, NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__native(void) {
