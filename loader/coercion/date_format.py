@@ -9,6 +9,7 @@ import time
 from datetime import date, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
 from itertools import groupby
+from typing import NamedTuple
 
 from loader.catalog import ColumnRules
 from loader.coercion.date_names import MONTHS, UTC_NAMES, WEEKDAYS, ZONE_NAME, hour_of_day
@@ -20,42 +21,60 @@ from loader.errors import ConfigError, suggest
 _SHORTHANDS = {"%c": "%a %b %d %H:%M:%S %Y", "%x": "%m/%d/%y", "%X": "%H:%M:%S"}
 _SHORTHANDS |= {"%D": "%m/%d/%y", "%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%r": "%I:%M:%S %p"}
 _SHORTHANDS |= {"%e": "%d", "%h": "%b", "%k": "%H", "%l": "%I", "%P": "%p"}
-_WIDTHS = {"Y": 4, "G": 4, "j": 3, "w": 1, "u": 1, "f": 6} | dict.fromkeys("ymdHIMSUWV", 2)
+WIDTHS = {"Y": 4, "G": 4, "j": 3, "w": 1, "u": 1, "f": 6} | dict.fromkeys("ymdHIMSUWV", 2)
 _NAMES = {"z": r"Z|[-+][\d:.]+", "p": "[AP]M", "Z": "|".join([ZONE_NAME, *map(re.escape, time.tzname)])}
 _NAMES |= dict.fromkeys("bB", f"(?a:{'|'.join(MONTHS)})") | dict.fromkeys("aA", f"(?a:{'|'.join(WEEKDAYS)})")
 _CLOCK_FIELDS = frozenset("HIMSfp")
 _WEEKDAY_FIELDS = frozenset("wuaA")
 _WHOLE_DATES = ("j", "m", "b", "B", "Uw", "Uu", "Ua", "UA", "Ww", "Wu", "Wa", "WA", "V")
-_USUAL_FIRST_YEAR = 1969  # as in POSIX
+USUAL_FIRST_YEAR = 1969  # as in POSIX
 # A data frame turns a column of whole numbers into floats if one is missing. But 10.00 could be ten o'clock.
 _WHOLE_FLOAT = re.compile(r"(\d+)\.0|(\d{5,})\.0+")
 
 
+class Run(NamedTuple):
+    """A series of numeric fields with no separator, such as %Y%m%d. It is split by the fields' widths."""
+
+    fields: str
+    least: int  # digits
+    most: int
+
+    @property
+    def pads_day(self) -> bool:
+        """Whether a blank may stand for the day's first digit."""
+        return "d" in self.fields and not self.fields.endswith("f")
+
+
 class DateFormat:
+    """`parts` is the parsed format: runs, and tokens for the rest. The compiled lane works from it too."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         tokens = _tokens(text)
-        self._fields = set(_fields(tokens))
-        # A run is a series of numeric fields with no separator, such as %Y%m%d. It is split by the fields' widths.
+        self.fields = set(_fields(tokens))
+        self.parts: list[Run | str] = []
         self._runs: list[str] = []
         patterns = []
-        for numeric, group in groupby(tokens, lambda token: token[0] == "%" and token[1:] in _WIDTHS):
+        for numeric, group in groupby(tokens, lambda token: token[0] == "%" and token[1:] in WIDTHS):
             if numeric:
                 self._runs.append("".join(token[1] for token in group))
-                patterns.append(f"(?P<run{len(self._runs) - 1}>{_digits(self._runs[-1], len(tokens))})")
+                self.parts.append(run := _run(self._runs[-1], len(tokens)))
+                patterns.append(f"(?P<run{len(self._runs) - 1}>{_digits(run)})")
             else:
-                patterns += map(_pattern, group)
+                self.parts += (others := list(group))
+                patterns += map(_pattern, others)
         self._shape = re.compile("".join(patterns), re.IGNORECASE)
         self.is_a_number = len(patterns) == len(self._runs) == 1
-        self.is_only_a_time = self._fields <= _CLOCK_FIELDS
+        self.takes_whole_float = self.is_a_number and "f" not in self.fields
+        self.is_only_a_time = self.fields <= _CLOCK_FIELDS
         # A year alone, or a year and month, counts as its first day.
-        self._calendar = self._fields - _CLOCK_FIELDS - set("zZ")
+        self._calendar = self.fields - _CLOCK_FIELDS - set("zZ")
         has_rest = self._calendar <= set("Yy") or any(self._calendar >= set(fields) for fields in _WHOLE_DATES)
         self.has_whole_date = bool(self._calendar & set("YyG")) and has_rest
 
     def written(self, text: str) -> dict[str, str] | None:
         """Returns the text of each field, or None if the text does not have this format's shape."""
-        if self.is_a_number and "f" not in self._fields and (whole := _WHOLE_FLOAT.fullmatch(text)):
+        if self.takes_whole_float and (whole := _WHOLE_FLOAT.fullmatch(text)):
             text = whole[1] or whole[2]
         if not (match := self._shape.fullmatch(text)):
             return None
@@ -63,9 +82,9 @@ class DateFormat:
         for number, run in enumerate(self._runs):
             digits = written.pop(f"run{number}").replace(" ", "0")
             if not run.endswith("f"):
-                digits = digits.zfill(sum(_WIDTHS[field] for field in run))
+                digits = digits.zfill(sum(WIDTHS[field] for field in run))
             for field in run[:-1]:
-                written[field], digits = digits[: _WIDTHS[field]], digits[_WIDTHS[field] :]
+                written[field], digits = digits[: WIDTHS[field]], digits[WIDTHS[field] :]
             written[run[-1]] = digits
         return written
 
@@ -81,7 +100,7 @@ class DateFormat:
         if hour is None:
             return None
         try:
-            day = _day(numbers, first_year or _USUAL_FIRST_YEAR) if numbers else date.min
+            day = _day(numbers, first_year or USUAL_FIRST_YEAR) if numbers else date.min
             zone = _zone(written["z"]) if "z" in written else None
             clock = hour, int(written.get("M", 0)), int(written.get("S", 0))
             moment = from_python(datetime(day.year, day.month, day.day, *clock, tzinfo=zone))
@@ -136,17 +155,23 @@ def _zone(text: str) -> tzinfo | None:
     return datetime.strptime(text.upper() + "00" * (len(text) == 3), "%z").tzinfo
 
 
-def _digits(run: str, tokens: int) -> str:
-    """Returns the pattern for a run of numeric fields. `tokens` is the number of tokens in the whole format."""
-    width = sum(_WIDTHS[field] for field in run)
-    if run.endswith("f"):
-        return rf"\d{{{width - 5},{width + 3}}}"
-    if len(run) == 1 and run not in "YGy":
-        return rf"{' ?' * (run == 'd')}\d{{1,{width}}}"
-    if run in ("HM", "HMS", "IM", "IMS"):
+def _run(fields: str, tokens: int) -> Run:
+    """`tokens` is the number of tokens in the whole format."""
+    width = sum(WIDTHS[field] for field in fields)
+    if fields.endswith("f"):
+        return Run(fields, width - 5, width + 3)
+    if len(fields) == 1 and fields not in "YGy":
+        return Run(fields, 1, width)
+    if fields in ("HM", "HMS", "IM", "IMS"):
         # A time stored as a number has lost its leading zeros. In a longer format, only the hour may be short.
-        return rf"\d{{{1 if len(run) == tokens else width - 1},{width}}}"
-    return "".join(r"[ \d]\d" if field == "d" else rf"\d{{{_WIDTHS[field]}}}" for field in run)
+        return Run(fields, 1 if len(fields) == tokens else width - 1, width)
+    return Run(fields, width, width)
+
+
+def _digits(run: Run) -> str:
+    if run.pads_day and len(run.fields) > 1:
+        return "".join(r"[ \d]\d" if field == "d" else rf"\d{{{WIDTHS[field]}}}" for field in run.fields)
+    return rf"{' ?' * run.pads_day}\d{{{run.least},{run.most}}}"
 
 
 def _pattern(token: str) -> str:
@@ -176,7 +201,7 @@ def check_date_rules(rules: ColumnRules) -> None:
             raise ConfigError(f"date_format {written} has no % field. {example}{suggest(written, NAMED_FORMATS)}")
         if ("p" in fields) != ("I" in fields):
             raise ConfigError(f"date_format {written} has only one of %I and %p. {example}")
-        if len(fields) < len(listed) or not fields <= {*_WIDTHS, *_NAMES}:
+        if len(fields) < len(listed) or not fields <= {*WIDTHS, *_NAMES}:
             raise ConfigError(f"date_format {written} has an unknown or repeated field. {example}")
         if fields & set("GV") and not (fields >= set("GV") and fields & _WEEKDAY_FIELDS):
             raise ConfigError(f'date_format {written} has only part of an ISO week date, such as "%G-W%V-%u".')
