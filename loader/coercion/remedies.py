@@ -23,7 +23,7 @@ from loader.contracts.records import CURE, JSON_OBJECT, NULL_MARKERS, Tally
 
 _BLANKS = " \t\r\n\xa0"
 # The report counts the changed values under these names.
-CHANGES = _NUL_REMOVED, _TRIMMED, _NULLED, _IGNORED = "NUL removed", "trimmed", "set to NULL by null_if", "ignored"
+CHANGES = _NUL_REMOVED, TRIMMED, NULLED, _IGNORED = "NUL removed", "trimmed", "set to NULL by null_if", "ignored"
 # What programs write for NULL, in lower case. A refusal of one of these suggests null_if.
 _LIKELY_NULL = re.compile(r"\(?null\)?|<null>|\\n|\{\}|\[\]|#?n/?a|none|nil|nan|nat|-+|\?|0000-00-00[ 0:.]*")
 # For each marker, bytes that a column must have to hold it. They are the ones that text least often has.
@@ -65,26 +65,26 @@ class Remedies:
         is_numeric = kind.family in ("integer", "decimal", "float") or kind.is_number_as_text
         is_dated = kind.family in ("date", "datetime", "datetimeoffset")
         self._comparable = _number if is_numeric else _moment if is_dated else str
-        self._markers = frozenset(map(self._comparable, self._rules.null_if or ()))
+        self.markers = frozenset(map(self._comparable, self._rules.null_if or ()))
 
     def __bool__(self) -> bool:
-        return bool(self._markers or self._rules.remove_nul or self._rules.trim or self._rules.ignore)
+        return bool(self.markers or self._rules.remove_nul or self._rules.trim or self._rules.ignore)
 
     @property
     def mends_text(self) -> bool:
         """Whether `of_text` has anything to do."""
-        return bool(self._markers or self._rules.trim) and not self._rules.ignore
+        return bool(self.markers or self._rules.trim) and not self._rules.ignore
 
     @property
     def hides_values(self) -> bool:
         """Whether null_if lists something that the column would take as a value, such as 0 or 1900-01-01."""
-        return any(isinstance(marker, Decimal) or _is_value(self._column, marker) for marker in self._markers)
+        return any(isinstance(marker, Decimal) or _is_value(self._column, marker) for marker in self.markers)
 
     def is_marker(self, value: Any) -> bool:
         """A value that is not text is compared as compact JSON."""
-        if not self._markers or value is None or isinstance(value, bytes):
+        if not self.markers or value is None or isinstance(value, bytes):
             return False
-        return self._comparable(value if isinstance(value, str) else json_text(value).strip('"')) in self._markers
+        return self._comparable(value if isinstance(value, str) else json_text(value).strip('"')) in self.markers
 
     def makes_null(self, text: str) -> bool:
         return self.is_marker(self.cleaned(text))
@@ -103,11 +103,11 @@ class Remedies:
                 counts[_NUL_REMOVED] += 1
         if rules.trim:
             padded, mended = mended, [value.strip(_BLANKS) if type(value) is str else value for value in mended]
-            counts[_TRIMMED] = sum(type(old) is str and old != new for old, new in zip(padded, mended, strict=True))
-        if self._markers:
+            counts[TRIMMED] = sum(type(old) is str and old != new for old, new in zip(padded, mended, strict=True))
+        if self.markers:
             for row in [row for row, value in enumerate(mended) if self.is_marker(value)]:
                 # Empty text is NULL in any case where the column is neither text nor binary.
-                counts[_NULLED] += mended[row] != "" or self._column.type.family in ("text", "binary")
+                counts[NULLED] += mended[row] != "" or self._column.type.family in ("text", "binary")
                 mended[row] = None
         self._count(counts, tally)
         return mended
@@ -125,13 +125,13 @@ class Remedies:
         counts = Counter[str]()
         if self._rules.trim:
             padded, array = array, pc.utf8_trim(array, _BLANKS)
-            counts[_TRIMMED] = pc.not_equal(pc.binary_length(padded), pc.binary_length(array)).true_count
-        if self._markers:
+            counts[TRIMMED] = pc.not_equal(pc.binary_length(padded), pc.binary_length(array)).true_count
+        if self.markers:
             found = pc.is_in(array, pa.array(self._rules.null_if, pa.string()))
             if count := found.true_count:
                 # Taking the rows anew leaves no text under the NULLs.
                 rows = pa.array(np.arange(len(array)), mask=found.to_numpy(zero_copy_only=False))
-                counts[_NULLED], array = count, array.take(rows)
+                counts[NULLED], array = count, array.take(rows)
         self._count(counts, tally)
         return array
 

@@ -19,6 +19,7 @@ from loader.catalog import Column
 from loader.contracts import Spelling, note_spellings
 
 _TAKEN_AS_THEY_ARE = KNOWN_TYPES | {Number}
+OUT_OF_RANGE = "set to NULL"  # the report's name for the work of null_if_out_of_range
 
 
 class Refused(Exception):
@@ -134,7 +135,7 @@ class Rule:
                 converted[row] = self.one(value)
             except Refused as refusal:
                 if isinstance(refusal, OutOfRange) and self.column.rules.null_if_out_of_range:
-                    self.changes["set to NULL"] += 1
+                    self.changes[OUT_OF_RANGE] += 1
                 else:
                     reasons[row] = str(refusal)
         return pa.array(converted, self.arrow), reasons

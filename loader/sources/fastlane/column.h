@@ -24,6 +24,7 @@ enum { K_OTHER, K_BIT, K_INTEGER, K_DECIMAL, K_FLOAT, K_DATE, K_TIME, K_DATETIME
        K_NVARCHAR, K_VARCHAR, K_UTF8, K_VARBINARY, K_BINARY };
 enum { MAY_BE_NULL = 1, MAY_BE_ABSENT = 2, IS_IGNORED = 4, IS_HEX = 8 };
 enum { IS_NULL = 0, IS_VALUE = 1, IS_ROUNDED = 3, IS_SUSPECT = 3 }; /* only text is suspect, and it is never rounded */
+enum { WAS_TRIMMED = 4, WAS_MARKER = 8, WAS_OUT_OF_RANGE = 16 };    /* further bits in the state of a date or time */
 
 typedef struct Column {
     int kind;
@@ -31,7 +32,7 @@ typedef struct Column {
     int flags;
     int scale;           /* -1 for datetime, -2 for smalldatetime */
     long long low, high; /* the range; for text, `high` is the width; for a decimal, `low` is its whole digits */
-    Text characters;     /* a bit for each character that takes one byte of the code page */
+    Text characters;     /* a bit for each character that takes one byte of the code page; for dates, see temporal.h */
 
     uint8_t *slots, *states, *text;
     size_t used, room;   /* the bytes used and allocated in `text` */

@@ -18,6 +18,7 @@ from loader.coercion.text import TextRule
 from loader.coercion.validated import ValidatedRule
 from loader.contracts import INDEX_MASK, POSITION, Bytes, Malformed, Refusal, Spelling, Tally
 from loader.sources.fastlane import _native
+from loader.sources.fastlane.date_program import DATE_CHANGES
 from loader.sources.fastlane.odd import with_odd_values
 from loader.sources.fastlane.specs import TEXTS, column_spec, remedied_spec, slot_width
 from loader.sources.json.decode import JsonDecoder, parse_exactly
@@ -34,7 +35,7 @@ _UNSURE_BYTES = 2**19
 
 
 def _array(data_type: pa.DataType, rows: int, output: "_native.ColumnBuffers") -> pa.Array:
-    nulls, _, bits, values, text, _ = output
+    nulls, _, bits, values, text, *_ = output
     validity = pa.py_buffer(bits) if nulls else None
     if pa.types.is_struct(data_type):
         ticks, minutes = np.frombuffer(values, np.int64).reshape(-1, 2).T
@@ -157,6 +158,8 @@ class FastDecoder(JsonDecoder):
         for column, spec, buffers in zip(self._columns, self._specs, output, strict=True):
             if buffers[1] and spec[0] not in TEXTS:
                 tally.changes["rounded", column.name] += buffers[1]
+            if any(buffers[6]):
+                tally.changes.update({(k, column.name): n for k, n in zip(DATE_CHANGES, buffers[6], strict=True) if n})
         return sorted(refused), changed
 
     def _checked(self, slot: int, array: pa.Array, tally: Tally) -> tuple[pa.Array, dict[int, str]]:

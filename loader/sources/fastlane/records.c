@@ -13,10 +13,10 @@
 #include "binary.h"
 #include "numbers.h"
 #include "spellings.h"
-#include "temporal.h"
 #include "unicode.h"
 
 #include "text.h"
+#include "temporal.h"
 #include "keys.h"
 #include "nested.h"
 
@@ -58,7 +58,7 @@ static inline Text read_value(Text p, Column *column, size_t row) {
     case K_FLOAT: p = read_float(p, column, row); break;
     case K_UUID: p = quoted ? read_uuid(p, column, row) : NULL; break;
     case K_OTHER: return NULL;
-    default: p = quoted ? read_temporal(p, column, row) : NULL;
+    default: return read_temporal(p - quoted, column, row);
     }
     return !p || !quoted ? p : *p == '"' ? p + 1 : NULL;
 }

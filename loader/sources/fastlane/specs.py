@@ -10,12 +10,14 @@ from loader.catalog.collations import UTF8, codec_of
 from loader.coercion.remedies import Remedies
 from loader.coercion.temporal import tick_range
 from loader.sources.fastlane import _native
+from loader.sources.fastlane.date_program import date_program
 
 # These codes must match the enums in column.h.
 _KINDS = ("other", "bit", "integer", "decimal", "float", "date", "time", "datetime", "datetimeoffset", "uuid")
 _NVARCHAR, _VARCHAR, _UTF8, _VARBINARY, _BINARY = range(len(_KINDS), len(_KINDS) + 5)
 TEXTS = (_NVARCHAR, _VARCHAR, _UTF8)
 _NULLABLE, _OPTIONAL, _IGNORED, _HEX = 1, 2, 4, 8
+_TEMPORAL = ("date", "time", "datetime", "datetimeoffset")
 _LEGACY_SCALES = {"datetime": -1, "smalldatetime": -2}
 _LARGEST = 2**63 - 1
 _ASCII = 367  # the code page number of ASCII
@@ -40,9 +42,9 @@ def column_spec(column: Column, width: int) -> "_native.Spec":
         low, high = kind.bounds
     elif kind.family == "decimal":
         low, high = kind.precision - kind.scale, min(_LARGEST, kind.bounds[1])
-    elif kind.family in ("date", "time", "datetime", "datetimeoffset"):
+    elif kind.family in _TEMPORAL:
         (low, high, _), scale = tick_range(kind), _LEGACY_SCALES.get(kind.name, scale)
-        code = 0 if column.rules.date_format else code
+        characters = date_program(column)
     elif kind.family == "binary":
         code = _BINARY if kind.name == "binary" else _VARBINARY
     elif kind.family == "text" and kind.name != "xml":
@@ -62,7 +64,7 @@ def column_spec(column: Column, width: int) -> "_native.Spec":
 
 
 def remedied_spec(column: Column, spec: "_native.Spec", remedies: Remedies) -> "_native.Spec":
-    """The compiled parser knows no remedies. Text is mended once it is parsed, so padding must not make it too long.
+    """The compiled parser mends only dates. Text is mended once it is parsed, so padding must not make it too long.
 
     In other columns it leaves padded values and markers to the Python lane, unless a marker looks like a value.
     """
@@ -72,7 +74,7 @@ def remedied_spec(column: Column, spec: "_native.Spec", remedies: Remedies) -> "
         return counted if column.nullable or column.optional else (0, width, 0, 0, 0, 0, b"")
     if code in TEXTS:
         high = _LARGEST if remedies.mends_text else high
-    elif remedies.hides_values:
+    elif column.type.family not in _TEMPORAL and remedies.hides_values:
         code = 0
     return code, width, flags, scale, low, high, characters
 

@@ -95,7 +95,7 @@ static PyObject *column_buffers(const Column *column, size_t rows) {
     PyObject *bits = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(rows + 7) / 8);
     if (!bits) return NULL;
     uint8_t *packed = (uint8_t *)PyBytes_AsString(bits);
-    Py_ssize_t values = 0, rounded = 0;
+    Py_ssize_t values = 0, rounded = 0, mended[3] = {0, 0, 0};
     for (size_t row = 0; row < rows; row += 8) {
         uint64_t states = 0, ones = 0x0101010101010101;
         memcpy(&states, column->states + row, rows - row < 8 ? rows - row : 8);
@@ -103,10 +103,13 @@ static PyObject *column_buffers(const Column *column, size_t rows) {
         packed[row / 8] = (uint8_t)((states & ones) * 0x0102040810204080 >> 56);
         values += (Py_ssize_t)((states & ones) * ones >> 56);
         rounded += (Py_ssize_t)((states >> 1 & ones) * ones >> 56);
+        if (states & ones * (WAS_TRIMMED | WAS_MARKER | WAS_OUT_OF_RANGE))
+            for (int i = 0; i < 3; i++) mended[i] += (Py_ssize_t)((states >> (2 + i) & ones) * ones >> 56);
     }
     size_t size = column->width ? rows * column->width : (rows + 1) * 4;
-    return Py_BuildValue("nnNy#y#N", (Py_ssize_t)rows - values, rounded, bits, column->slots, (Py_ssize_t)size,
-                         column->text ? column->text : column->slots, (Py_ssize_t)column->used, odd_values(column));
+    return Py_BuildValue("nnNy#y#N(nnn)", (Py_ssize_t)rows - values, rounded, bits, column->slots, (Py_ssize_t)size,
+                         column->text ? column->text : column->slots, (Py_ssize_t)column->used, odd_values(column),
+                         mended[0], mended[1], mended[2]);
 }
 
 static PyObject *table_buffers(const Table *table) {

@@ -1,72 +1,200 @@
-/* Reads dates and times in their commonest ISO 8601 spellings, as ticks of 100 ns since 0001-01-01. */
+/* Reads dates and times into a column, under the program that date_program.py has put in its `characters`.
+ *
+ * A program is a byte of settings, a list of null markers and a list of formats. An item of a list is its size in one
+ * byte and then its bytes, and a size of 0 ends the list.
+ */
+#include "moment.h"
+#include "date_names.h"
+#include "date_numbers.h"
+#include "date_text.h"
+#include "date_format.h"
 
-#define SECOND 10000000ll
-#define MINUTE (60 * SECOND)
-#define DAY (86400 * SECOND)
-#define UNIX_DAYS 719162
+/* These must match date_program.py. */
+enum { HAS_LISTS = 1, TRIMS = 2, NULL_IF_OUT_OF_RANGE = 4 };
+enum { AS_UNKNOWN, AS_STEPS, AS_JULIAN, AS_EXCEL, AS_EPOCH_S, AS_EPOCH_MS }; /* a format's first byte */
 
-/* Returns 100 if the bytes are not both digits, which is outside every range checked below. */
-static inline int two_digits(Text p) {
-    return is_digit(p[0]) && is_digit(p[1]) ? (p[0] - '0') * 10 + p[1] - '0' : 100;
-}
-
-static inline Text read_day(Text p, int64_t *ticks) {
-    static const int BEFORE[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
-    int century = two_digits(p), rest = two_digits(p + 2), month = two_digits(p + 5), day = two_digits(p + 8);
-    if (century > 99 || rest > 99 || !(century | rest) || p[4] != '-' || p[7] != '-') return NULL;
-    if (month < 1 || month > 12 || day < 1) return NULL;
-    int leap = (rest ? rest : century) % 4 == 0, years = century * 100 + rest - 1;
-    if (day > BEFORE[month] - BEFORE[month - 1] + (leap && month == 2)) return NULL;
-    *ticks = (years * 365 + years / 4 - years / 100 + years / 400 + BEFORE[month - 1] + (leap && month > 2) + day - 1)
-             * DAY;
-    return p + 10;
-}
-
-static inline Text read_clock(Text p, int64_t *ticks) {
-    int hour = two_digits(p), minute = two_digits(p + 3), second = two_digits(p + 6), places = 0, fraction = 0;
-    if (hour > 23 || minute > 59 || second > 59 || p[2] != ':' || p[5] != ':') return NULL;
-    p += 8;
-    if (*p == '.') {
-        for (p++; places < 7 && is_digit(*p); places++) fraction = fraction * 10 + (*p++ - '0');
-        if (!places) return NULL;
-    }
-    *ticks += ((hour * 60 + minute) * 60 + second) * SECOND + fraction * (int64_t)POWERS[7 - places];
-    return p;
-}
-
-static inline Text read_zone(Text p, int64_t *offset) {
-    if (*p != '+' && *p != '-') return p + (*p == 'Z');
-    int minutes = two_digits(p + 4), total = two_digits(p + 1) * 60 + minutes;
-    *offset = *p == '-' ? -total : total;
-    return p[3] == ':' && minutes < 60 && total <= 14 * 60 ? p + 6 : NULL;
-}
+#define LONGEST_DATE 96
+#define DATE_ROOM (LONGEST_DATE + 48) /* for a copy of the text, which is made 16 bytes at a time, and zeros after it */
 
 /* This must give the same result as round_ticks in coercion/temporal.py. */
-static inline int64_t round_ticks(int64_t ticks, int scale) {
-    if (scale == 7) return ticks;
+static inline int64_t round_ticks(const Moment *moment, int scale) {
+    int64_t ticks = moment->ticks;
+    if (scale == 7) return ticks + (2 * moment->rest >= FINE);
     if (scale >= 0) {
         int64_t step = (int64_t)POWERS[7 - scale];
         return (ticks + step / 2) / step * step;
     }
-    int64_t fraction = ticks % SECOND, steps = (fraction * 300 + SECOND / 2) / SECOND;
+    int64_t fraction = ticks % SECOND, steps = (fraction * 300 + moment->rest * 300 / FINE + SECOND / 2) / SECOND;
     ticks += (steps * 10 + 1) / 3 * 10000 - fraction;
     return scale == -1 ? ticks : (ticks + MINUTE / 2) / MINUTE * MINUTE;
 }
 
-static inline Text read_temporal(Text p, Column *column, size_t row) {
-    int64_t written = 0, offset = 0;
-    if (column->kind == K_TIME) p = read_clock(p, &written);
-    else if ((p = read_day(p, &written)) && (*p == 'T' || *p == ' ') && (p = read_clock(p + 1, &written)))
-        p = read_zone(p, &offset);
-    if (!p) return NULL;
+/* Fits the moment to the column's type, and adds IS_ROUNDED to `state` if that changes it. */
+static inline Match put_moment(const Moment *moment, Column *column, size_t row, uint8_t *state) {
     if (column->kind == K_DATE) {
-        put(column, row, &(int32_t){(int32_t)(written / DAY - UNIX_DAYS)}, 4);
-        return written % DAY ? NULL : p;
+        put(column, row, &(int32_t){(int32_t)(moment->ticks / DAY - UNIX_DAYS)}, 4);
+        return moment->ticks % DAY || moment->rest ? M_UNSURE : M_READ;
     }
-    int64_t ticks = round_ticks(written, column->scale), utc = ticks - offset * MINUTE;
-    if (ticks < column->low || ticks > column->high) return NULL;
-    if (ticks != written) column->states[row] = IS_ROUNDED;
-    if (column->kind != K_DATETIMEOFFSET) return put(column, row, &ticks, 8), p;
-    put(column, row, (int64_t[]){utc, offset}, 16);
-    return utc < column->low || utc > column->high ? NULL : p;
+    if (column->kind == K_DATETIMEOFFSET && moment->unknown_zone) return M_UNSURE;
+    int64_t ticks = round_ticks(moment, column->scale), utc = ticks - moment->offset * MINUTE;
+    if (ticks < column->low || ticks > column->high) return M_OUT_OF_RANGE;
+    if (ticks != moment->ticks || moment->rest) *state |= IS_ROUNDED;
+    if (column->kind != K_DATETIMEOFFSET) return put(column, row, &ticks, 8), M_READ;
+    put(column, row, (int64_t[]){utc, moment->offset}, 16);
+    return utc < 0 || utc > LAST_TICK ? M_OUT_OF_RANGE : M_READ;
+}
+
+/* Reads the commonest ISO 8601 spellings where they lie. The caller must check that the value ends where this does. */
+static inline Text read_iso(Text p, Column *column, size_t row) {
+    Moment moment = {0, 0, 0, 0};
+    uint8_t state = IS_VALUE;
+    int has_clock = column->kind == K_TIME;
+    if (*column->characters & HAS_LISTS) return NULL;
+    if (!has_clock) {
+        int century = two_digits(p), rest = two_digits(p + 2);
+        if (century > 99 || rest > 99 || p[4] != '-' || p[7] != '-') return NULL;
+        if (!add_day(&moment, day_number(century * 100 + rest, two_digits(p + 5), two_digits(p + 8)))) return NULL;
+        has_clock = p[10] == 'T' || p[10] == ' ';
+        p += 10 + has_clock;
+    }
+    if (has_clock) {
+        if (p[2] != ':' || p[5] != ':' || !add_clock(&moment, two_digits(p), two_digits(p + 3), two_digits(p + 6)))
+            return NULL;
+        if (*(p += 8) == '.' && !(p = read_fraction(p + 1, 7, &moment))) return NULL;
+        if (column->kind != K_TIME && !(p = *p == '+' || *p == '-' ? read_offset(p, &moment) : p + (*p == 'Z')))
+            return NULL;
+    }
+    if (put_moment(&moment, column, row, &state) != M_READ) return NULL;
+    column->states[row] = state;
+    return p;
+}
+
+/* Whether the text, which starts with the marker's date, is its time too. See _moment in coercion/remedies.py. */
+static int is_same_time(Text p, Text end, Text marker, size_t size) {
+    uint8_t clock[LONGEST_DATE] = "00:00:00";
+    size_t used = 8;
+    if ((p[10] != 'T' && p[10] != ' ') || two_digits(p + 11) > 99 || p[13] != ':' || two_digits(p + 14) > 99) return 0;
+    size_t written = p[16] == ':' && two_digits(p + 17) < 100 ? 8 : 5;
+    memcpy(clock, p + 11, written);
+    if (*(p += 11 + written) == '.' && is_digit(p[1])) {
+        do clock[used++] = *p++;
+        while (is_digit(*p));
+        while (clock[used - 1] == '0') used--;
+        used -= clock[used - 1] == '.';
+    }
+    p += *p == 'Z' ? 1 : !memcmp(p, "+00:00", 6) ? 6 : !memcmp(p, "+0000", 5) ? 5 : 0;
+    if (p != end) return 0;
+    if (used == 8 && !memcmp(clock, "00:00:00", 8)) return size == 10;
+    return size == 11 + used && marker[10] == ' ' && !memcmp(marker + 11, clock, used);
+}
+
+static inline int is_marker(Text p, Text end, Text marker, size_t size, int kind) {
+    if (*p != *marker) return 0;
+    if ((size_t)(end - p) == size && !memcmp(p, marker, size)) return 1;
+    if (kind == K_TIME || size < 10 || end - p < 16 || memcmp(p, marker, 10) || p[4] != '-' || p[7] != '-') return 0;
+    return two_digits(p) < 100 && two_digits(p + 2) < 100 && two_digits(p + 5) < 100 && two_digits(p + 8) < 100
+           && is_same_time(p, end, marker, size);
+}
+
+static inline Match match_under(Text format, Text p, Text end, int is_time, Moment *moment) {
+    DateNumber number;
+    if (*format == AS_STEPS) return match_format(format + 1, p, end, moment);
+    Match match = *format == AS_UNKNOWN ? M_UNSURE : match_number(p, end, &number);
+    if (match != M_READ) return match;
+    if (*format == AS_JULIAN) return from_julian(&number, moment);
+    if (*format == AS_EXCEL) return from_excel(&number, is_time, moment);
+    return *format == AS_EPOCH_S ? from_epoch(&number, 7, moment) : from_epoch(&number, 4, moment);
+}
+
+/* Python's patterns know other blanks and digits than these, so only such text is sure not to match them. */
+static inline int is_printable_ascii(Text p, Text end) {
+    while (p < end && *p >= ' ' && *p <= '~') p++;
+    return p == end;
+}
+
+/* Tries each format in order, and then the spellings that need none. A JSON number has none of those. */
+static inline Match match_moment(Text formats, Text p, Text end, int is_time, int is_number, Moment *moment) {
+    int out_of_range = 0;
+    for (Text format = formats; *format; format += 1 + *format) {
+        Match match = match_under(format + 1, p, end, is_time, moment);
+        if (match != M_NO_MATCH && match != M_OUT_OF_RANGE) return match;
+        if (format == formats && !is_printable_ascii(p, end)) return M_UNSURE;
+        out_of_range |= match == M_OUT_OF_RANGE;
+        *moment = (Moment){0, 0, 0, 0};
+    }
+    if (out_of_range) return M_OUT_OF_RANGE;
+    if (is_number) return M_UNSURE;
+    return !is_time ? match_plain(p, end, moment) : read_clock(p, moment) == end ? M_READ : M_UNSURE;
+}
+
+static inline int put_no_date(Column *column, size_t row, int state) {
+    if (!(column->flags & MAY_BE_NULL)) return 0;
+    memset(column->slots + row * column->width, 0, column->width);
+    column->states[row] = (uint8_t)(state & ~IS_VALUE);
+    return 1;
+}
+
+/* Converts a copy of a value's text, so that no reader can run into what followed it. Returns 0 if it is unsure. */
+static int put_date_text(uint8_t *text, size_t size, int is_number, Column *column, size_t row) {
+    int settings = *column->characters;
+    uint8_t state = IS_VALUE, *last = text + size;
+    memset(last, 0, 16);
+    Text p = skip_blanks(text), end = last, item = column->characters + 1;
+    while (end > p && end[-1] == ' ') end--;
+    int trims = settings & TRIMS;
+    if (trims && (size_t)(end - p) != size) state |= WAS_TRIMMED;
+    for (; *item; item += 1 + *item)
+        if (is_marker(trims ? p : text, trims ? end : last, item + 1, *item, column->kind))
+            return put_no_date(column, row, state | WAS_MARKER);
+    if (p == end) return put_no_date(column, row, state);
+    memset(text + (end - text), 0, 16);
+
+    Moment moment = {0, 0, 0, 0};
+    Match match = match_moment(item + 1, p, end, column->kind == K_TIME, is_number, &moment);
+    if (match == M_READ) match = put_moment(&moment, column, row, &state);
+    if (match == M_READ) return column->states[row] = state, 1;
+    if (match == M_OUT_OF_RANGE && settings & NULL_IF_OUT_OF_RANGE)
+        return put_no_date(column, row, state | WAS_OUT_OF_RANGE);
+    return match == M_NO_DATE && put_no_date(column, row, state);
+}
+
+static inline Text read_date_between(Text p, Text end, int is_number, Column *column, size_t row) {
+    uint8_t text[DATE_ROOM];
+    size_t size = (size_t)(end - p);
+    if (size > LONGEST_DATE) return NULL;
+    for (size_t i = 0; i < size; i += 16) memcpy(text + i, p + i, 16);
+    return put_date_text(text, size, is_number, column, row) ? end : NULL;
+}
+
+/* Reads text that has no quotes or escapes, such as a cell of CSV, as a JSON string would be read. */
+static inline Text read_temporal_cell(Text p, Text end, Column *column, size_t row) {
+    return read_iso(p, column, row) == end ? end : read_date_between(p, end, 0, column, row);
+}
+
+static Text read_date_value(Text p, Column *column, size_t row) {
+    if (*p != '"') {
+        Text end = skip_number(p);
+        return end ? read_date_between(p, end, 1, column, row) : NULL;
+    }
+    uint8_t text[DATE_ROOM];
+    size_t size = 0;
+    for (p++; size <= LONGEST_DATE;) {
+        unsigned wide = 0; /* bytes that are not valid UTF-8 can match nothing, so they need no check */
+        size_t plain = plain_bytes(p, &wide);
+        int32_t point;
+        memcpy(text + size, p, 16);
+        p += plain;
+        size += plain;
+        if (*p == '"') return size <= LONGEST_DATE && put_date_text(text, size, 0, column, row) ? p + 1 : NULL;
+        if (plain == 16) continue;
+        if (*p != '\\' || !(p = read_escape(p, &point))) return NULL;
+        size += write_utf8(text + size, point);
+    }
+    return NULL;
+}
+
+/* Reads a JSON string, from its opening quote, or a JSON number. */
+static inline Text read_temporal(Text p, Column *column, size_t row) {
+    Text end = *p == '"' ? read_iso(p + 1, column, row) : NULL;
+    return end && *end == '"' ? end + 1 : read_date_value(p, column, row);
 }

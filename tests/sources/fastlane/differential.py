@@ -14,6 +14,7 @@ from loader.catalog import ColumnRules
 from loader.contracts import Malformed, Tally
 from loader.sources.fastlane.decoder import FastDecoder
 from loader.sources.json.decode import JsonDecoder
+from tests.sources.fastlane.dates import date_case
 from tests.support import columns_of
 
 TYPES = columns_of(
@@ -214,7 +215,7 @@ def outcome(decoder, columns, data):
 
 
 def compare(seed):
-    columns, data = case(random.Random(seed))
+    columns, data = (case if seed % 4 else date_case)(random.Random(seed))
     fast, slow = outcome(FastDecoder, columns, data), outcome(JsonDecoder, columns, data)
     assert fast == slow, f"seed {seed}\n{[str(c.type) for c in columns]}\n{data}\n{fast}\n{slow}"
 
