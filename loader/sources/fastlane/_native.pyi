@@ -31,3 +31,5 @@ def csv_to_json(
 
 # Returns the end of the last row that ends within `most_bytes`, or 0.
 def csv_cut(data: Bytes, dialect: Dialect, most_bytes: int, /) -> int: ...
+def outline(data: Bytes, limit: int, /) -> tuple[bytes, int, int]: ...  # see json/brackets.py
+def join_lines(data: Bytes, /) -> bytes: ...  # see json/scan.py

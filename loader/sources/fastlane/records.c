@@ -19,6 +19,7 @@
 #include "temporal.h"
 #include "keys.h"
 #include "nested.h"
+#include "scan.h"
 
 typedef struct {
     Table table;
@@ -169,6 +170,8 @@ static PyObject *parse(PyObject *module, PyObject *arguments) {
 PyObject *csv_to_json(PyObject *, PyObject *), *csv_cut(PyObject *, PyObject *); /* in csv.c */
 
 static PyMethodDef methods[] = {{"parse", parse, METH_VARARGS, "See _native.pyi."},
+                                {"outline", outline, METH_VARARGS, "See _native.pyi."},
+                                {"join_lines", join_lines, METH_O, "See _native.pyi."},
                                 {"csv_to_json", csv_to_json, METH_VARARGS, "See _native.pyi."},
                                 {"csv_cut", csv_cut, METH_VARARGS, "See _native.pyi."},
                                 {NULL, NULL, 0, NULL}};

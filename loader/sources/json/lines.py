@@ -10,6 +10,7 @@ from loader.errors import DataError
 from loader.sources.blocks import blocks
 from loader.sources.file import FileSource
 from loader.sources.json.file import JsonFormat
+from loader.sources.json.scan import join_lines
 from loader.sources.streams import open_text
 
 
@@ -37,11 +38,11 @@ def _last_line_end(data: bytearray, end: int) -> tuple[int, int] | None:
     return (cut, cut + 1) if cut >= 0 else None
 
 
-def _originals(lines: list[bytes]) -> Iterator[bytes]:
+def _originals(lines: bytes) -> Iterator[bytes]:
     """Yields the original record from each line of a reject file."""
     from loader.coercion.rule import json_text  # only this case needs pyarrow in the reader
 
-    for index, reject in enumerate(LinesFormat().records(b",\n".join(lines))):
+    for index, reject in enumerate(LinesFormat().records(lines)):
         if not isinstance(original := reject.get("original"), dict | str) or not str(reject.get("format")).isdecimal():
             raise Malformed(index, "this is not a line of a reject file")
         if int(reject["format"]) > REJECTS_FORMAT:
@@ -70,8 +71,8 @@ class JsonLinesSource(FileSource):
                     'or has type = "json" in its source'
                 )
             for block, _ in blocks(text.stream, limits, _last_line_end):
-                lines = list(filter(None, map(bytes.strip, bytes(block).splitlines())))
+                lines = join_lines(block)
                 if lines and self.path.name.lower().endswith(REJECTS_SUFFIX):
                     yield Chunk(JsonFormat(), b",".join(_originals(lines)), text.progress())
                 elif lines:
-                    yield Chunk(LinesFormat(), b",\n".join(lines), text.progress())
+                    yield Chunk(LinesFormat(), lines, text.progress())

@@ -25,7 +25,7 @@ def _line_ends(data: bytes) -> Numbers:
 
 def check_lines(data: bytes) -> None:
     """Raises Malformed at the first line that does not end where its record does."""
-    lines, records = _line_ends(data), record_ends(data)
+    lines, records = _line_ends(data), np.asarray(record_ends(data))
     if not np.array_equal(lines, records):
         shared = min(len(lines), len(records))
         wrong = np.flatnonzero(lines[:shared] != records[:shared])

@@ -7,6 +7,7 @@ from io import BufferedReader
 from loader.contracts import Malformed, ReadLimits
 from loader.errors import DataError
 from loader.sources.blocks import blocks
+from loader.sources.json.scan import record_ends
 
 SPACE = b" \t\r\n"
 # Matches },{"x between two objects. It cannot match inside a string: the quote would end that string, and only
@@ -35,8 +36,6 @@ def find_cut(data: bytes | bytearray, end: int, start: int = 0) -> tuple[int, in
         raise Malformed(0, NOT_AN_OBJECT)
     if data.find(b"}", start, end) < 0:
         return None
-    from loader.sources.json.scan import record_ends  # most files never need numpy in this process
-
     for record_end in record_ends(memoryview(data)[start:end])[:-3:-1].tolist():
         if comma := _COMMA.match(data, start + record_end, end):
             return comma.span(1)

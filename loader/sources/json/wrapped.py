@@ -9,6 +9,7 @@ from typing import NoReturn
 from loader.contracts import Malformed, ReadLimits
 from loader.errors import DataError
 from loader.sources.blocks import blocks
+from loader.sources.json.scan import closing_bracket
 from loader.sources.json.split import SPACE, find_cut
 from loader.support.units import show_size
 
@@ -129,8 +130,6 @@ class Document:
 
     def records(self) -> Iterator[memoryview]:
         """Yields the array that starts here, as `split_array` does, and moves past it."""
-        from loader.sources.json.scan import closing_bracket  # most files never need numpy in this process
-
         rest: bytes | None = None  # what was read beyond the array
 
         def to_closing(data: memoryview) -> int | None:

@@ -12,7 +12,9 @@ import pyarrow as pa
 from loader.batches.columns import batch_schema
 from loader.catalog import ColumnRules
 from loader.contracts import Malformed, Tally
+from loader.sources.fastlane import _native
 from loader.sources.fastlane.decoder import FastDecoder
+from loader.sources.json import brackets
 from loader.sources.json.decode import JsonDecoder
 from tests.sources.fastlane.dates import date_case
 from tests.support import columns_of
@@ -214,8 +216,16 @@ def outcome(decoder, columns, data):
     return repr(table.to_pydict()), tally  # repr tells 0.0 from -0.0
 
 
+def compare_scans(rng, data):
+    """The reader's helpers are given the records, and then noise that is thick with what they look for."""
+    for text in (data, bytes(rng.choices(b'\\\\\\""{}[]a \t\x0b\r\n', k=rng.randrange(200)))):
+        assert _native.outline(text, 3) == brackets.outline(text, 3), text
+        assert _native.join_lines(text) == b",\n".join(filter(None, map(bytes.strip, text.splitlines()))), text
+
+
 def compare(seed):
-    columns, data = (case if seed % 4 else date_case)(random.Random(seed))
+    columns, data = (case if seed % 4 else date_case)(rng := random.Random(seed))
+    compare_scans(rng, data)
     fast, slow = outcome(FastDecoder, columns, data), outcome(JsonDecoder, columns, data)
     assert fast == slow, f"seed {seed}\n{[str(c.type) for c in columns]}\n{data}\n{fast}\n{slow}"
 
