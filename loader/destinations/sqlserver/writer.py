@@ -19,10 +19,25 @@ from loader.errors import TargetError
 
 @dataclass
 class _Batch:
+    """The rows that wait at the start of a file. What follows them is left from an earlier batch."""
+
     stage: Stage
     file: Path
     rows: int = 0
     size: int = 0
+
+    def add(self, payload: Bytes, rows: int) -> None:
+        with self.file.open("r+b" if self.file.exists() else "wb") as output:
+            output.seek(self.size)
+            output.write(payload)
+        self.rows += rows
+        self.size += len(payload)
+
+    def trim(self) -> None:
+        if self.size:
+            os.truncate(self.file, self.size)
+        else:
+            self.file.unlink(missing_ok=True)
 
 
 class SqlServerWriter:
@@ -43,29 +58,37 @@ class SqlServerWriter:
             return
         # The driver reads only from a file, and each copy is a transaction, so batches are gathered.
         if stage.name not in self._batches:
+            for other in self._batches.values():
+                other.trim()
             self._batches[stage.name] = _Batch(stage, self._scratch / f"{os.getpid()}-{next(self._numbers)}.bcp")
-        batch = self._batches[stage.name]
-        with batch.file.open("ab") as output:
-            output.write(payload)
-        batch.rows += rows
-        batch.size += len(payload)
+        self._batches[stage.name].add(payload, rows)
         if sum(batch.size for batch in self._batches.values()) >= self._batch_bytes:
-            self.flush(max(self._batches.values(), key=lambda batch: batch.size).stage)
+            largest = max(self._batches.values(), key=lambda batch: batch.size)
+            # Writing over a file costs half as much as filling a new one. Several such files would pass the allowance.
+            self._copy(largest, keep_file=len(self._batches) == 1)
 
     def flush(self, stage: Stage) -> None:
-        if not (batch := self._batches.pop(stage.name, None)):
-            return
+        if batch := self._batches.get(stage.name):
+            self._copy(batch, keep_file=False)
+
+    def _copy(self, batch: _Batch, keep_file: bool) -> None:
         assert self._bulk
+        stage = self._batches.pop(batch.stage.name).stage
         types = [column.type for column in stage.detail]
         # Unlike a stage, a table may have computed columns among those that are sent.
         places = [stage.table.columns.index(stage.table.column(c.name)) + 1 for c in stage.detail if stage.is_table]
         try:
-            with self._committed():
-                copied = self._bulk.copy(self._db.relation(stage.name), types, batch.file, places=places)
-                if copied != batch.rows:
-                    raise TargetError(f"bulk copy took {copied:,} of {batch.rows:,} rows")
+            if batch.rows:
+                batch.trim()
+                with self._committed():
+                    copied = self._bulk.copy(self._db.relation(stage.name), types, batch.file, places=places)
+                    if copied != batch.rows:
+                        raise TargetError(f"bulk copy took {copied:,} of {batch.rows:,} rows")
+            if keep_file:
+                self._batches[stage.name] = _Batch(stage, batch.file)
         finally:
-            batch.file.unlink(missing_ok=True)
+            if stage.name not in self._batches:
+                batch.file.unlink(missing_ok=True)
 
     def _insert(self, stage: Stage, rows: list[tuple[object, ...]]) -> None:
         db = self._db
