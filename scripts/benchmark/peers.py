@@ -129,8 +129,10 @@ def driver_alone(tables: list[Table], target: str) -> None:
         db, [heap] = SqlServerConnection(Address.parse(target), 600, for_rows=True), parse_script(table["heap"])
         bulk = BulkCopy.find(db)
         assert bulk
+        db.raw.autocommit, db.raw.timeout = False, 600  # as the loader's writers have them
         for file in files:
             bulk.copy(db.relation(heap.name), [column.type for column in heap.columns], Path(file))
+            db.raw.commit()
 
     for table in tables:
         SqlServerConnection(Address.parse(target), 600).execute(table["heap"])
