@@ -14,7 +14,7 @@ class PostgresWriter:
         self.check_connection = Watchdog(self._db, run).check_if_waiting
 
     def write(self, stage: Stage, payload: Bytes, rows: int) -> None:
-        form = "binary" if payload[: len(_BINARY)] == _BINARY else "csv"
+        form = "binary" if bytes(payload[: len(_BINARY)]) == _BINARY else "csv"
         statement = (
             f"COPY {self._db.relation(stage.name)} ({self._db.names(stage.column_names)}) FROM STDIN (FORMAT {form})"
         )

@@ -52,8 +52,8 @@ def test_postgres_stores_the_same_values_from_both_formats(postgres, tmp_path):
             columns, batch = case(random.Random(seed), [*TYPES, *(k for k in TYPES * 5 if k.name == "decimal")])
             db.execute(f"CREATE TABLE t ({', '.join(f'{c.name} {type_name(c.type)}' for c in columns)})")
             assert takes_binary(db, stage_of(columns, None))
-            payloads = [copy_encoder(stage_of(columns, binary))(batch).to_pybytes() for binary in (True, False)]
-            assert [payload.startswith(b"PGCOPY") for payload in payloads] == [True, False]
+            payloads = [memoryview(copy_encoder(stage_of(columns, binary))(batch)) for binary in (True, False)]
+            assert [payload[:6] == b"PGCOPY" for payload in payloads] == [True, False]
             for payload in payloads:
                 writer.write(stage_of(columns, None), payload, len(batch))
             rows = db.query("SELECT CAST(t AS text) FROM t")
