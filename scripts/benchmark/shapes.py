@@ -48,12 +48,12 @@ SHAPES = {
     "plain": Shape(_json()),
     "nested, stored": Shape(_json(Extra=_NESTED), extra="nvarchar(max)"),
     "nested, ignored": Shape(_json(Extra=_NESTED)),
-    "/Date()/": Shape(_json(**_dates("'/Date(' || epoch_ms({}) || ')/'"))),
+    "/Date()/": Shape(_json(**_dates("'/Date(' || epoch_us({}) // 1000 || ')/'"))),
     "date_format": Shape(
         _json(**_dates("strftime({}, '%m/%d/%Y %I:%M:%S %p')")), 'date_format = "%m/%d/%Y %I:%M:%S %p"'
     ),
     "Julian": Shape(_json(GlDate=_JULIAN), f'tables.{BENCHMARK.name}.columns.GlDate.date_format = "julian"'),
-    "epoch": Shape(_json(**_dates("epoch_ms({})")), 'date_format = "epoch_ms"'),
+    "epoch": Shape(_json(**_dates("epoch_us({}) // 1000")), 'date_format = "epoch_ms"'),
     "missing keys": Shape(f"json_merge_patch('{{}}', {_json()})"),  # A patch leaves out its NULLs.
     "keys out of order": Shape(f"[{', '.join(_ORDERS)}][1 + (hash(UniqueID) % 4)::int]"),
     "an xml column": Shape(_json(Extra="'<by id=\"' || UserID || '\"/>'"), extra="xml"),
@@ -70,7 +70,7 @@ def _prepare(number: int, shape: Shape, rows: int) -> Path:
     types = {f.name: "text" if f.type.startswith(("var", "nvar", "date")) else f.type for f in BENCHMARK.fields}
     source = f"read_json(?, format = 'array', compression = 'zstd', columns = {types | {'IsPosted': 'boolean'}})"
     start, gap, end = ("[", ",", "]") if shape.suffix == "json" else (",".join(_NAMES) + "\r\n", "\r\n", "\r\n")
-    query = duckdb.execute(f"SELECT ? || {shape.record} FROM {source}", [gap, str(next(plain.glob("*.zstd")))])
+    query = duckdb.sql(f"SELECT ? || {shape.record} FROM {source}", params=[gap, str(next(plain.glob("*.zstd")))])
     with zstandard.open(folder / f"{BENCHMARK.name.lower()}.{shape.suffix}.zstd", "wb") as file:
         file.write(start.encode())
         for index, batch in enumerate(query.to_arrow_reader(16_384)):
