@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from scripts.benchmark import contenders, flow, growth, inputs, least, masking, reading, shapes, usable
+from scripts.benchmark import contenders, flow, growth, inputs, jobs, least, masking, reading, shapes, usable
 
 USABLE: dict[str, tuple[type[usable.Server], str]] = {  # the kind of server, and the variable that has its address
     "postgres": (usable.Postgres, "LOADER_TEST_POSTGRES"),
@@ -22,55 +22,38 @@ def main() -> None:
     )
     parser.add_argument("--against", type=Path, metavar="DIR", help="also time the loader of this built checkout")
     parser.add_argument("--chart", type=Path, help="write the first input's client CPU there as SVG")
-    parser.add_argument(
-        "--usable",
-        nargs="+",
-        choices=USABLE,
-        help="instead, time rebuild and load until an indexed database is usable, beside each server's own way",
-    )
-    parser.add_argument(
-        "--flow", action="store_true", help="instead, time a flow with a union and a branch, beside SQL"
-    )
-    parser.add_argument(
-        "--reading",
-        nargs="+",
-        choices=USABLE,
-        help="instead, time loading a server's table beside a file of the same rows, and an extract beside pg_dump",
-    )
-    parser.add_argument(
-        "--mask", nargs="*", choices=masking.KINDS, help="instead, time what masks of these kinds add; default: all"
-    )
-    parser.add_argument(
-        "--least", nargs="*", choices=least.TARGETS, help="instead, load under the least memory limit; default: all"
-    )
-    parser.add_argument("--shapes", action="store_true", help="instead, time nested values, odd dates, CSV and so on")
-    parser.add_argument(
-        "--growth", action="store_true", help="instead, time jobs at ten times the usual rows, columns and tables"
-    )
+    other = parser.add_argument_group("other measurements, each in place of the contenders")
+    add = other.add_mutually_exclusive_group().add_argument
+    add("--shapes", action="store_true", help="nested values, odd dates, CSV and so on, beside the plain file")
+    add("--least", nargs="*", choices=least.TARGETS, help="a load under the least memory limit; default: all")
+    add("--growth", action="store_true", help="jobs at ten times the usual rows, columns and tables")
+    add("--usable", nargs="+", choices=USABLE, help="rebuild and load with indexes, beside each server's own way")
+    add("--reading", nargs="+", choices=USABLE, help="a server's table beside a file, and an extract beside pg_dump")
+    add("--mask", nargs="*", choices=masking.KINDS, help="what masks of these kinds add; default: all")
+    add("--flow", action="store_true", help="a flow with a union and a branch, beside SQL")
+    add("--jobs", nargs="+", choices=jobs.JOBS, help="the sample, verify, a subset, a sort, a merge and so on")
     options = parser.parse_args()
-    if options.growth:
-        growth.compare(options.repeats)
-        return
+    sizes = options.rows, options.repeats
     if options.shapes:
-        shapes.compare(options.rows, options.repeats)
-        return
-    if options.least is not None:
+        shapes.compare(*sizes)
+    elif options.least is not None:
         least.compare(options.least or least.TARGETS, options.rows)
-        return
-    if options.mask is not None:
-        masking.compare(options.mask or masking.KINDS, options.rows, options.repeats)
-        return
-    if options.flow:
-        flow.compare(options.rows, options.repeats)
-        return
-    if options.usable or options.reading:
+    elif options.growth:
+        growth.compare(options.repeats)
+    elif options.usable or options.reading:
         chosen = [USABLE[name] for name in options.usable or options.reading]
         if missing := [variable for _, variable in chosen if not os.environ.get(variable)]:
             parser.error(f"set {' and '.join(missing)} to name the server")
         compare = usable.compare if options.usable else reading.compare
-        compare([server(os.environ[variable]) for server, variable in chosen], options.rows, options.repeats)
-        return
-    contenders.compare(options.inputs, options.only, options.rows, options.repeats, options.against, options.chart)
+        compare([server(os.environ[variable]) for server, variable in chosen], *sizes)
+    elif options.mask is not None:
+        masking.compare(options.mask or masking.KINDS, *sizes)
+    elif options.flow:
+        flow.compare(*sizes)
+    elif options.jobs:
+        jobs.compare(options.jobs, *sizes)
+    else:
+        contenders.compare(options.inputs, options.only, *sizes, options.against, options.chart)
 
 
 main()
