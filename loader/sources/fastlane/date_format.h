@@ -5,7 +5,7 @@
 
 /* These two enums must match date_program.py. A step is four bytes: its code, and three arguments. */
 enum { S_END, S_LITERAL, S_DIGITS, S_BLANKS, S_PADDING, S_SHORT_RUN, S_FRACTION, S_CENTURY, S_MONTH, S_WEEKDAY, S_HALF,
-       S_OFFSET, S_ZONE, S_WHOLE_FLOAT };
+       S_OFFSET, S_ZONE, S_WHOLE_FLOAT, S_PAIR };
 enum { F_YEAR, F_MONTH, F_DAY, F_YEAR_DAY, F_HOUR, F_MINUTE, F_SECOND, FIELDS };
 
 /* Returns the end of a whole number's digits if it is written as a float, as _WHOLE_FLOAT has it, or else `end`. */
@@ -25,7 +25,17 @@ static Match match_format(Text step, Text p, Text end, Moment *moment) {
     for (; *step != S_END; step += 4) {
         Text start = p;
         switch (*step) {
-        case S_LITERAL: p = (*p | step[2]) == step[1] ? p + 1 : NULL; break;
+        case S_LITERAL: /* beyond ASCII, the letter may be there in its other case */
+            if ((*p++ | step[2]) != step[1]) return *start & step[1] & 0x80 ? M_UNSURE : miss;
+            break;
+        case S_PAIR: {
+            int first = p[0] - '0', is_pair = is_digit(p[1]); /* a product, since a branch would often be mispredicted */
+            if (!is_digit(*p) || step[2] > 1 + is_pair) return miss;
+            fields[step[1]] = first + is_pair * (first * 9 + p[1] - '0');
+            p += 1 + is_pair;
+            if (step[3] && *p++ != step[3]) return miss;
+            break;
+        }
         case S_DIGITS: {
             int cut = missing < step[3] ? missing : step[3];
             missing -= cut;

@@ -37,6 +37,7 @@ class _Code(IntEnum):
     OFFSET = 11
     ZONE = 12
     WHOLE_FLOAT = 13
+    PAIR = 14  # a field of at most two digits, its least digits, and the separator after it or 0
 
 
 _Step = tuple[int, ...]
@@ -68,7 +69,7 @@ def _format(text: str, is_time: bool, first_year: int) -> bytes:
         return bytes([_NUMBERS.get(text, _UNKNOWN)])
     form = compiled(text)
     if (form.is_only_a_time if is_time else form.has_whole_date) and _is_simple(form):
-        steps = b"".join(bytes(step).ljust(4, b"\0") for step in _steps(form, first_year))
+        steps = b"".join(bytes(step).ljust(4, b"\0") for step in _fused(_steps(form, first_year)))
         if len(steps) < _LONGEST_ITEM:
             return bytes([_STEPS]) + steps
     return bytes([_UNKNOWN])
@@ -134,3 +135,18 @@ def _run_steps(run: Run, first_year: int) -> Iterator[_Step]:
             yield _Code.DIGITS, _FIELDS[field], run.least if is_alone else WIDTHS[field], WIDTHS[field]
         if field == "y":
             yield _Code.CENTURY, *divmod(first_year, 100)
+
+
+def _fused(steps: Iterable[_Step]) -> list[_Step]:
+    """Makes one step of a short field and its separator, which is what most formats consist of."""
+    fused: list[_Step] = [(_Code.END,)]
+    is_whole = True  # whether no field so far may have lacked digits, which only DIGITS allows for
+    for step in steps:
+        is_whole &= step[0] != _Code.SHORT_RUN and step != (_Code.PADDING, True)
+        if is_whole and step[0] == _Code.DIGITS and step[3] == 2:
+            fused.append((_Code.PAIR, *step[1:3]))
+        elif fused[-1][0] == _Code.PAIR and len(fused[-1]) == 3 and step[0] == _Code.LITERAL and chr(step[1]) in "-/.:":
+            fused[-1] += (step[1],)
+        else:
+            fused.append(step)
+    return fused[1:]

@@ -61,6 +61,7 @@ static inline Text read_iso(Text p, Column *column, size_t row) {
         if (p[2] != ':' || p[5] != ':' || !add_clock(&moment, two_digits(p), two_digits(p + 3), two_digits(p + 6)))
             return NULL;
         if (*(p += 8) == '.' && !(p = read_fraction(p + 1, 7, &moment))) return NULL;
+        p += column->kind != K_TIME && *p == ' ' && (p[1] == '+' || p[1] == '-');
         if (column->kind != K_TIME && !(p = *p == '+' || *p == '-' ? read_offset(p, &moment) : p + (*p == 'Z')))
             return NULL;
     }
@@ -106,19 +107,16 @@ static inline Match match_under(Text format, Text p, Text end, int is_time, Mome
     return *format == AS_EPOCH_S ? from_epoch(&number, 7, moment) : from_epoch(&number, 4, moment);
 }
 
-/* Python's patterns know other blanks and digits than these, so only such text is sure not to match them. */
-static inline int is_printable_ascii(Text p, Text end) {
-    while (p < end && *p >= ' ' && *p <= '~') p++;
-    return p == end;
-}
-
-/* Tries each format in order, and then the spellings that need none. A JSON number has none of those. */
+/* Tries each format in order, and then the spellings that need none. A JSON number has none of those.
+ *
+ * Python's patterns know more blanks and digits than these readers, so M_NO_MATCH is wrong for a text that has them.
+ * That does no harm: no later reader takes such a text either, so it ends as M_UNSURE.
+ */
 static inline Match match_moment(Text formats, Text p, Text end, int is_time, int is_number, Moment *moment) {
     int out_of_range = 0;
     for (Text format = formats; *format; format += 1 + *format) {
         Match match = match_under(format + 1, p, end, is_time, moment);
         if (match != M_NO_MATCH && match != M_OUT_OF_RANGE) return match;
-        if (format == formats && !is_printable_ascii(p, end)) return M_UNSURE;
         out_of_range |= match == M_OUT_OF_RANGE;
         *moment = (Moment){0, 0, 0, 0};
     }

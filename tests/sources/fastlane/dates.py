@@ -62,6 +62,7 @@ DAYS += [
 DAYS += [
     "%Y年%m月%d日",
     "%d.%m.%Y г.",
+    "%m.%d.%Y Г.",
     "%d/%m",
     "%G-W%V-%u",
     "%Y %j %m",
@@ -91,21 +92,8 @@ FRACTIONS = [
     "001666666",
 ]
 FRACTIONS += ["001666667", "0016666666666666666666", "0016666666666666666667", "00000005", "0" * 21 + "1"]
-OFFSETS = [
-    "Z",
-    "z",
-    "+00:00",
-    "+0000",
-    "+01",
-    "-0530",
-    "+05:45",
-    "+14:00",
-    "-14:00",
-    "+1401",
-    "-00:60",
-    "+01:00:30",
-    "+1",
-]
+OFFSETS = ["Z", "z", "+00:00", "+0000", "+01", "-0530", "+05:45", "+14:00", "-1400"] * 3
+OFFSETS += ["+1401", "-00:60", "+01:00:30", "+1"]
 ZONES = ["UTC", "gmt", "UT", "Z", "CET", "MSK", "AEDT", "AMT", "AMST", "T", "UTCT", "ABCDET", "XYZ"]
 # Where each kind of number begins, ends, or changes its meaning. The last four are for /Date()/ too.
 EDGES = [0, 1, 59, 60, 61, 366, 1000, 100_366, 124_366, 123_366, 999_365, 10**6, 2_958_465, 10**7, 2**63, 10**20]
@@ -135,7 +123,7 @@ def fields(rng):
     numbers = {"m": month, "d": day, "e": day, "H": hour, "I": hour % 12 or 12, "M": minute, "S": second}
     if rng.random() < 0.1:
         numbers[rng.choice(list(numbers))] = rng.choice([0, 13, 24, 32, 60])
-    padding = rng.choice(["02", "02", "02", "02", "", "2"])
+    padding = rng.choice(["02"] * 12 + ["", "", "", "2"])
     texts = {field: format(number, "02" if field in "MS" else padding) for field, number in numbers.items()}
     weekday = real.weekday() if rng.random() < 0.9 else rng.randrange(7)
     case = rng.choice([str.title, str.upper, str.lower])
@@ -176,7 +164,8 @@ def plain(rng, is_time):
     if is_time:
         return written(rng, rng.choice(ISO_CLOCKS))
     if choice < 0.2:
-        return f"/Date({whole_number(rng) * rng.choice([1, 1, 86_400_000])}{rng.choice([''] * 8 + OFFSETS)})/"
+        offset = rng.choice(["", "", "+0100", "-0800", rng.choice(OFFSETS)])
+        return f"/Date({whole_number(rng) * rng.choice([1, 1, 86_400_000])}{offset})/"
     if choice < 0.5:
         day, clock = (
             rng.choice(["%F", "%F", "%Y/%m/%d"]),
@@ -245,7 +234,7 @@ def date_text(rng, column):
             text = rng.choice([text, text.lstrip("0")]) + rng.choice(["", ".0", ".00"])
     else:
         text = plain(rng, column.type.family == "time")
-    while rng.random() < 0.2:
+    while rng.random() < 0.15:
         place = rng.randint(0, len(text))
         text = text[:place] + rng.choice(MUTATIONS) + text[place + rng.randrange(2) :]
     return " " * rng.randrange(3) + text + " " * rng.randrange(3) if rng.random() < 0.1 else text

@@ -67,3 +67,19 @@ def test_usual_dates_never_leave_the_compiled_lane(monkeypatch, kind, settings, 
     rows, tally = decode(f"v {kind}", data, FastDecoder, rules=rules)
     assert handed_over == [([], None)]
     assert (rows, tally) == decode(f"v {kind}", data, rules=rules)
+
+
+@pytest.mark.parametrize(
+    ("formats", "value"),
+    [
+        (["%d.%m.%Y \u0413", "%m.%d.%Y \u0433"], '"03.04.2024 \u0433"'),
+        (["%Y %j %m", "%Y %d %m"], '"2024 03 01"'),
+        (["%Y %d%m", "%Y %m%d"], '"2024  304"'),
+        (["%d/%m/%Y %H%M0", "%m/%d/%Y %H%M"], '"03/04/2024 1230"'),
+    ],
+    ids=range(4),
+)
+def test_a_later_format_does_not_take_what_python_reads_under_an_earlier_one(formats, value):
+    data, rules = f'{{"v":{value}}}', ColumnRules(formats)
+    rows, _ = decode("v datetime2", data, rules=ColumnRules(formats[0]))
+    assert rows and decode("v datetime2", data, FastDecoder, rules=rules)[0] == rows
