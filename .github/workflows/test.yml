@@ -169,7 +169,7 @@ jobs:
           CIBW_MANYLINUX_X86_64_IMAGE: manylinux_2_28
           # The extension is optional, so a build that failed to compile it would still give a wheel.
           CIBW_TEST_COMMAND: >-
-            python -c "import loader.sources.fastlane._native" &&
+            python -c "import loader.sources.fastlane._native, loader.destinations.compiled._rows" &&
             loader sample --scale 0.0001 && loader --all && loader verify
       - uses: actions/upload-artifact@v4
         with:
