@@ -7,7 +7,7 @@ from loader.coercion.native import native_rule
 from loader.coercion.numbers import BitRule, DecimalRule, FloatRule, IntegerRule
 from loader.coercion.rule import Rule
 from loader.coercion.temporal import DateRule, DateTimeOffsetRule, DateTimeRule, TimeRule
-from loader.coercion.text import TextRule
+from loader.coercion.text import TextRule, XmlRule
 from loader.coercion.validated import ValidatedRule
 
 _RULES: dict[str, type[Rule]] = {
@@ -27,5 +27,6 @@ _RULES: dict[str, type[Rule]] = {
 
 def rule_for(column: Column) -> Rule:
     kind = column.type
-    rule = clr_rule(kind.name)(column) if kind.is_clr else native_rule(column) or _RULES.get(kind.family, Rule)(column)
+    usual = XmlRule if kind.name == "xml" else _RULES.get(kind.family, Rule)
+    rule = clr_rule(kind.name)(column) if kind.is_clr else native_rule(column) or usual(column)
     return ValidatedRule(rule) if kind.validator else rule

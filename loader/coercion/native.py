@@ -1,5 +1,6 @@
 """The value rules for PostgreSQL and DuckDB types that match no SQL Server type."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import ROUND_HALF_UP, Context, Decimal
@@ -11,11 +12,13 @@ import pyarrow as pa
 from loader.batches.columns import spans
 from loader.catalog import MAX, Column, SqlType
 from loader.coercion.numbers import DecimalRule, IntegerRule, exact
-from loader.coercion.rule import Refused, Rule
+from loader.coercion.rule import Number, Refused, Rule
 from loader.coercion.text import TextRule
 
 # PostgreSQL's greatest declared precision. Without a limit, the few bytes of 1e100000 would become a long text.
 _MOST_DIGITS = 1000
+# A number that is stored just as it is written. A zero would lose its minus sign.
+_PLAIN_NUMBER = re.compile(r"(?:-(?=[0.]*[1-9]))?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,99})?")
 _WIDE = Context(prec=2 * _MOST_DIGITS + 1, rounding=ROUND_HALF_UP)
 
 
@@ -46,6 +49,13 @@ class NumericRule(Rule):
         elif int(number.as_tuple().exponent) < -_MOST_DIGITS:
             raise Refused(f"has more than {_MOST_DIGITS} digits after the point")
         return format(number.copy_abs() if number.is_zero() else number, "f")
+
+    def many(self, values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
+        assert self.type.native
+        if self.type.native.digits or not kinds <= {str, Number}:
+            return None
+        is_plain = all(_PLAIN_NUMBER.fullmatch(value) for value in values if value is not None)
+        return pa.array(values, self.arrow) if is_plain else None
 
 
 class ComputedNumericRule(DecimalRule):

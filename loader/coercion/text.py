@@ -17,6 +17,7 @@ from loader.catalog.collations import codec_of
 from loader.coercion.rule import Refused, Rule, json_text
 
 _XML_DECLARATION = re.compile(r"\A\ufeff?<\?xml\s[^>]*\?>")
+_WRAPPER = "_Zq_"
 
 
 def as_text(value: Any) -> str:
@@ -88,6 +89,27 @@ class TextRule(Rule):
             if self.type.length != MAX and widths.max() > self.type.length:
                 widths = np.diff(unit_offsets(offsets, data))
         return self.type.length == MAX or widths.max(initial=0) <= self.type.length
+
+
+class XmlRule(TextRule):
+    def many(self, values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
+        """Checks the values as one document, since starting a parser costs more than a short value does."""
+        if kinds != {str}:
+            return None
+        whole = "".join(filter(None, values)).encode()
+        if b"\0" in whole or _WRAPPER.encode() in whole:
+            return None
+        if b"<?xml" in whole:
+            values = [value and _XML_DECLARATION.sub("", value) for value in values]
+        # No value can close a wrapper. One that leaves a comment or the like open hides the wrapper's own end from
+        # the parser, and `closers` then ends it before the next wrapper starts.
+        closers = "<!----><?p?><![CDATA[]]>" if b"<!" in whole or b"<?" in whole else ""
+        inside = f"</{_WRAPPER}>{closers}<{_WRAPPER}>".join(filter(None, values))
+        try:
+            expat.ParserCreate().Parse(f"<x><{_WRAPPER}>{inside}</{_WRAPPER}></x>", True)
+        except expat.ExpatError:
+            return None
+        return pa.array(values, self.arrow)
 
 
 def _well_formed(text: str) -> str:
