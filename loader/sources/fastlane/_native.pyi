@@ -6,7 +6,7 @@ Spec = tuple[int, int, int, int, int, int, bytes]  # see Column in column.h
 OddValues = tuple[bytes, bytes]  # their rows as int32, and their JSON with commas between
 # NULLs, rounded values (for text, those that may be null markers), validity bits, values or offsets, text, odd values,
 # and the counts of DATE_CHANGES in date_program.py
-ColumnBuffers = tuple[int, int, bytes, bytes, bytes, OddValues | None, tuple[int, int, int]]
+ColumnBuffers = tuple[int, int, bytes, bytes, Bytes, OddValues | None, tuple[int, int, int]]
 Unsure = tuple[int, int, int]  # a record's index, start and end
 
 def parse(

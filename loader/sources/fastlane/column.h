@@ -22,9 +22,9 @@ typedef const uint8_t *Text;
 
 enum { K_OTHER, K_BIT, K_INTEGER, K_DECIMAL, K_FLOAT, K_DATE, K_TIME, K_DATETIME, K_DATETIMEOFFSET, K_UUID,
        K_NVARCHAR, K_VARCHAR, K_UTF8, K_VARBINARY, K_BINARY };
-enum { MAY_BE_NULL = 1, MAY_BE_ABSENT = 2, IS_IGNORED = 4, IS_HEX = 8 };
+enum { MAY_BE_NULL = 1, MAY_BE_ABSENT = 2, IS_IGNORED = 4, IS_HEX = 8, IS_TRIMMED = 16, HAS_MARKERS = 32 };
 enum { IS_NULL = 0, IS_VALUE = 1, IS_ROUNDED = 3, IS_SUSPECT = 3 }; /* only text is suspect, and it is never rounded */
-enum { WAS_TRIMMED = 4, WAS_MARKER = 8, WAS_OUT_OF_RANGE = 16 };    /* further bits in the state of a date or time */
+enum { WAS_TRIMMED = 4, WAS_MARKER = 8, WAS_OUT_OF_RANGE = 16 };    /* further bits in a state */
 
 typedef struct Column {
     int kind;
@@ -32,9 +32,11 @@ typedef struct Column {
     int flags;
     int scale;           /* -1 for datetime, -2 for smalldatetime */
     long long low, high; /* the range; for text, `high` is the width; for a decimal, `low` is its whole digits */
-    Text characters;     /* a bit for each character that takes one byte of the code page; for dates, see temporal.h */
+    Text characters;     /* a bit for each character that takes one byte of the code page; for dates, see temporal.h;
+                            with HAS_MARKERS, a count and then the slots that a marker would give */
 
     uint8_t *slots, *states, *text;
+    PyObject *owner;     /* the bytearray that holds `text`, which Python then takes without a copy */
     size_t used, room;   /* the bytes used and allocated in `text` */
     size_t last_record;  /* the number, from 1, of the last record that had this key */
 
@@ -54,11 +56,12 @@ static inline void put(Column *column, size_t row, const void *value, size_t siz
 }
 
 static int make_room(Column *column, size_t size) {
-    uint8_t *larger = realloc(column->text, 2 * size);
-    if (!larger) return 0; /* the record then goes to the Python lane */
-    column->text = larger;
-    column->room = 2 * size;
+    if (!column->owner) column->owner = PyByteArray_FromStringAndSize(NULL, 0);
+    if (!column->owner || PyByteArray_Resize(column->owner, (Py_ssize_t)size))
+        return PyErr_Clear(), 0; /* the record then goes to the Python lane */
+    column->text = (uint8_t *)PyByteArray_AsString(column->owner);
+    column->room = size;
     return 1;
 }
 
-static inline int has_room(Column *column, size_t size) { return size <= column->room || make_room(column, size); }
+static inline int has_room(Column *column, size_t size) { return size <= column->room || make_room(column, 2 * size); }

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -35,16 +36,17 @@ _UNSURE_BYTES = 2**19
 
 
 def _array(data_type: pa.DataType, rows: int, output: "_native.ColumnBuffers") -> pa.Array:
-    nulls, _, bits, values, text, *_ = output
-    validity = pa.py_buffer(bits) if nulls else None
-    if pa.types.is_struct(data_type):
+    nulls, _, bits, values, text = output[:5]
+    buffers, kind = [pa.py_buffer(bits) if nulls else None], data_type.id
+    if kind == pa.lib.Type_STRUCT:
         ticks, minutes = np.frombuffer(values, np.int64).reshape(-1, 2).T
-        children = [pa.array(ticks.copy()), pa.array(minutes.astype(np.int16))]
-        return pa.Array.from_buffers(data_type, rows, [validity], nulls, children=children)
-    if data_type.id == pa.lib.Type_BOOL:
-        values = np.packbits(np.frombuffer(values, np.uint8), bitorder="little").tobytes()
-    buffers = [validity, pa.py_buffer(values), pa.py_buffer(text)]
-    return pa.Array.from_buffers(data_type, rows, buffers[: data_type.num_buffers], nulls)
+        offsets = pa.Array.from_buffers(pa.int16(), rows, [None, pa.py_buffer(minutes.astype(np.int16))])
+        return pa.Array.from_buffers(data_type, rows, buffers, nulls, children=[int64_array(ticks), offsets])
+    is_bit = kind == pa.lib.Type_BOOL
+    buffers.append(pa.py_buffer(np.packbits(np.frombuffer(values, np.uint8), bitorder="little") if is_bit else values))
+    if kind in (pa.lib.Type_STRING, pa.lib.Type_BINARY):
+        buffers.append(pa.py_buffer(text))
+    return pa.Array.from_buffers(data_type, rows, buffers, nulls)
 
 
 def _shows_base64(array: pa.Array, padded: bool) -> bool:
@@ -63,7 +65,7 @@ class FastDecoder(JsonDecoder):
         usual = [replace(c, type=replace(c.type, validator=None)) if c.type.validator else c for c in columns]
         specs = [column_spec(c, slot_width(t)) for c, t in zip(usual, self._types, strict=True)]
         remedies = self._converter.remedies
-        self._specs = tuple(map(remedied_spec, columns, specs, remedies))
+        self._specs = tuple(map(remedied_spec, usual, specs, remedies))
         self._ignored = [slot for slot, column in enumerate(columns) if column.rules.ignore and self._specs[slot][0]]
         self._types = [pa.string() if slot in self._ignored else kind for slot, kind in enumerate(self._types)]
         # For each text column that has remedies, the most bytes that are sure to fit it.
@@ -71,6 +73,7 @@ class FastDecoder(JsonDecoder):
             slot: spec[5] for slot, spec in enumerate(specs) if spec[0] in TEXTS and remedies[slot].mends_text
         }
         self._maybe_hex = [n for n, c in enumerate(columns) if c.type.family == "binary" and not c.rules.binary_format]
+        self._matched: dict[bytes, int] = {}  # The parser asks about each key again in each batch.
         self._validated = [slot for slot, column in enumerate(columns) if column.type.validator]
 
     def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
@@ -93,7 +96,7 @@ class FastDecoder(JsonDecoder):
         Returns None if the JSON is broken, or a binary column might be in hex.
         """
         most = max(1, _CELLS_A_BATCH // max(1, len(self._specs)))
-        if not (parsed := _native.parse(data, self._specs, lambda key: self._column_of(key, tally), most)):
+        if not (parsed := _native.parse(data, self._specs, partial(self._column_of, tally), most)):
             return None
         rows, end, output, unsure = parsed
         positions = np.arange(first, first + rows + len(unsure))
@@ -192,9 +195,14 @@ class FastDecoder(JsonDecoder):
             text = b",".join(bytes(data[start:end]).lstrip(SPACE + b",") for _, start, end in records)
             yield from self.piece(text, np.array([first + index for index, _, _ in records]), tally)
 
-    def _column_of(self, quoted: bytes, tally: Tally) -> int:
+    def _column_of(self, tally: Tally, quoted: bytes) -> int:
+        if (slot := self._matched.get(quoted)) is not None:
+            tally.matched.add(self._columns[slot].name)
+            return slot
         try:
             slot = self._converter.slot_of(orjson.loads(quoted), tally)
         except orjson.JSONDecodeError:
             return _UNSURE
+        if slot is not None and len(self._matched) < 2 * len(self._columns):
+            self._matched[quoted] = slot
         return _IGNORED if slot is None else slot

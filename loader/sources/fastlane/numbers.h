@@ -84,7 +84,7 @@ static inline Text read_decimal(Text p, Column *column, size_t row) {
             units[0]++;
         }
         for (; is_digit(*p); p++)
-            if (*p != '0') column->states[row] = IS_ROUNDED;
+            if (*p != '0') column->states[row] |= IS_ROUNDED;
     }
     /* Counting the whole digits is enough for a decimal. money and smallmoney, both under 20 digits, hold less. */
     if (column->low + scale < 20 && units[0] > (uint64_t)column->high) return NULL;

@@ -21,6 +21,8 @@
 #include "nested.h"
 #include "scan.h"
 
+enum { SAMPLE_ROWS = 64 };
+
 typedef struct {
     Table table;
     uint8_t *input;
@@ -64,12 +66,21 @@ static inline Text read_value(Text p, Column *column, size_t row) {
     return !p || !quoted ? p : *p == '"' ? p + 1 : NULL;
 }
 
+/* Whether a number has come out as one in null_if would. Only its text can tell if it is that number. */
+static inline int may_be_marker(const Column *column, size_t row) {
+    if (!(column->flags & HAS_MARKERS) || !(column->states[row] & IS_VALUE)) return 0;
+    size_t width = (size_t)column->width;
+    for (size_t i = 0; i < *column->characters; i++)
+        if (!memcmp(column->slots + row * width, column->characters + 1 + i * width, width)) return 1;
+    return 0;
+}
+
 /* Takes a value that `read_value` could not. */
 static Text read_odd(Table *table, Text p, Column *column) {
     Text end = skip_value(p, 1);
     int quoted = *p == '"';
     if (!end || *p == 'n') return NULL; /* a null that is not allowed */
-    if (end - p > 2 * quoted && read_unusual(p + quoted, end - quoted, column, table->rows)) return end;
+    if (read_unusual(p + quoted, end - quoted, column, table->rows) && !may_be_marker(column, table->rows)) return end;
     return put_odd(table, column, p, (size_t)(end - p)) ? end : NULL;
 }
 
@@ -94,7 +105,8 @@ static Text read_record(Parser *parser, Text p) {
             column->last_record = number;
             found++;
             p = read_value(value, column, row);
-            if (!p || (*p != ',' && *(p = skip_space(p)) != ',' && *p != '}')) p = read_odd(table, value, column);
+            if (!p || (*p != ',' && *(p = skip_space(p)) != ',' && *p != '}') || may_be_marker(column, row))
+                p = read_odd(table, value, column);
         }
         if (!p) return NULL;
         if (*(p = skip_space(p)) == '}') break;
@@ -117,6 +129,8 @@ static Text read_records(Parser *parser, PyObject *unsure) {
         Text end = read_record(parser, p);
         if (end) {
             keep_row(&parser->table);
+            if (parser->table.rows == SAMPLE_ROWS)
+                reserve_text(&parser->table, (size_t)(end - parser->input), (size_t)(parser->end - parser->input));
         } else {
             drop_row(&parser->table);
             if (PyErr_Occurred() || !(end = skip_record(p, parser->end))) return NULL;

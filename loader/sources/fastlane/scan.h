@@ -67,13 +67,13 @@ static PyObject *outline(PyObject *module, PyObject *arguments) {
         for (uint64_t bits = outside_strings(marks_of(p), &escaped, &in_string); bits; bits &= bits - 1) {
             int index = lowest_bit(bits);
             depth += (p[index] & 2) - 1; /* only the opening brackets have this bit */
-            if (depth == 0) has_memory &= append(&ends, (Text) & (int64_t){base + index + 1}, 8);
+            if (depth == 0) has_memory &= append(&ends, (Text)&(int64_t){base + index + 1}, 8);
             if (depth < 0 && closing < 0) closing = base + index;
             if (depth > limit && too_deep < 0) too_deep = base + index;
         }
     }
     PyObject *result = has_memory ? Py_BuildValue("y#nn", ends.text, (Py_ssize_t)ends.used, closing, too_deep) : PyErr_NoMemory();
-    free(ends.text);
+    Py_XDECREF(ends.owner);
     PyBuffer_Release(&data);
     return result;
 }

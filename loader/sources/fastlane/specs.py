@@ -5,8 +5,10 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from loader.batches.columns import is_valid, slots
 from loader.catalog import MAX, Column
 from loader.catalog.collations import UTF8, codec_of
+from loader.coercion import rule_for
 from loader.coercion.remedies import Remedies
 from loader.coercion.temporal import tick_range
 from loader.sources.fastlane import _native
@@ -16,7 +18,7 @@ from loader.sources.fastlane.date_program import date_program
 _KINDS = ("other", "bit", "integer", "decimal", "float", "date", "time", "datetime", "datetimeoffset", "uuid")
 _NVARCHAR, _VARCHAR, _UTF8, _VARBINARY, _BINARY = range(len(_KINDS), len(_KINDS) + 5)
 TEXTS = (_NVARCHAR, _VARCHAR, _UTF8)
-_NULLABLE, _OPTIONAL, _IGNORED, _HEX = 1, 2, 4, 8
+_NULLABLE, _OPTIONAL, _IGNORED, _HEX, _TRIMMED, _MARKERS = 1, 2, 4, 8, 16, 32
 _TEMPORAL = ("date", "time", "datetime", "datetimeoffset")
 _LEGACY_SCALES = {"datetime": -1, "smalldatetime": -2}
 _LARGEST = 2**63 - 1
@@ -63,10 +65,16 @@ def column_spec(column: Column, width: int) -> "_native.Spec":
     return code, width, flags, scale, low, high, characters
 
 
-def remedied_spec(column: Column, spec: "_native.Spec", remedies: Remedies) -> "_native.Spec":
-    """The compiled parser mends only dates. Text is mended once it is parsed, so padding must not make it too long.
+def _marker_slots(column: Column, width: int, remedies: Remedies) -> bytes:
+    array = rule_for(column).convert(list(map(str, remedies.markers)), {str})[0]
+    found = slots(array, np.uint8, width)[is_valid(array)]
+    return bytes([len(found)]) + found.tobytes()
 
-    In other columns it leaves padded values and markers to the Python lane, unless a marker looks like a value.
+
+def remedied_spec(column: Column, spec: "_native.Spec", remedies: Remedies) -> "_native.Spec":
+    """Text is mended once it is parsed, so padding must not make it too long.
+
+    The parser finds the markers of dates itself. In other columns, whatever may be a marker must become an odd value.
     """
     code, width, flags, scale, low, high, characters = spec
     if column.rules.ignore:  # Its values are read as text, only to be counted.
@@ -74,9 +82,12 @@ def remedied_spec(column: Column, spec: "_native.Spec", remedies: Remedies) -> "
         return counted if column.nullable or column.optional else (0, width, 0, 0, 0, 0, b"")
     if code in TEXTS:
         high = _LARGEST if remedies.mends_text else high
-    elif column.type.family not in _TEMPORAL and remedies.hides_values:
-        code = 0
-    return code, width, flags, scale, low, high, characters
+    elif code and column.type.family not in _TEMPORAL and remedies.hides_values:
+        if column.type.family in ("integer", "decimal", "float") and len(remedies.markers) < 256:
+            flags, characters = flags | _MARKERS, _marker_slots(column, width, remedies)
+        else:
+            code = 0
+    return code, width, flags | bool(column.rules.trim) * _TRIMMED, scale, low, high, characters
 
 
 def slot_width(data_type: pa.DataType) -> int:

@@ -1,4 +1,4 @@
-/* Reads the less usual spellings of numbers and flags, once the quick readers have given up. */
+/* Reads the less usual spellings of numbers and flags, and values with spaces around them, once the quick readers have given up. */
 
 enum { MOST_DIGITS = 60 };
 
@@ -42,7 +42,12 @@ static int read_flag(Text p, size_t size, Column *column, size_t row) {
 
 /* Takes a value's text without any quotes. Returns whether it has stored the value. */
 static int read_unusual(Text p, Text end, Column *column, size_t row) {
-    column->states[row] = IS_VALUE;
+    int is_padded = p < end && (*p == ' ' || end[-1] == ' ');
+    while (p < end && *p == ' ') p++;
+    while (p < end && end[-1] == ' ') end--;
+    if (p == end) return 0;
+    column->states[row] = IS_VALUE | (is_padded && column->flags & IS_TRIMMED ? WAS_TRIMMED : 0);
+    if (column->kind == K_UUID) return is_padded && read_uuid(p, column, row) == end; /* only a string has blanks */
     if (column->kind == K_BIT) return read_flag(p, (size_t)(end - p), column, row);
     if (column->kind != K_INTEGER && column->kind != K_DECIMAL && column->kind != K_FLOAT) return 0;
     uint8_t plain[3 * MOST_DIGITS], *last = write_plain_number(plain, p, end);

@@ -33,7 +33,7 @@ static void free_column(Column *column) {
     free(column->odd);
     free(column->slots);
     free(column->states);
-    free(column->text);
+    Py_XDECREF(column->owner);
 }
 
 static void free_table(Table *table) {
@@ -84,6 +84,22 @@ static void drop_row(Table *table) {
     }
 }
 
+/* Foresees each column's text from the rows so far, so that it need not be moved as it grows. */
+static void reserve_text(Table *table, size_t read, size_t size) {
+    size_t times = size / read < table->most_rows / table->rows ? size / read : table->most_rows / table->rows;
+    for (size_t i = 0; i < table->column_count; i++) {
+        Column *column = &table->columns[i];
+        uint64_t wanted = (uint64_t)column->used * times / 4 * 5;
+        if (wanted > column->room && wanted < 2 * (uint64_t)size) make_room(column, (size_t)wanted);
+    }
+}
+
+/* The column's text must not be used after this. */
+static PyObject *text_of(const Column *column) {
+    if (!column->owner) return PyBytes_FromStringAndSize("", 0);
+    return PyByteArray_Resize(column->owner, (Py_ssize_t)column->used) ? NULL : Py_NewRef(column->owner);
+}
+
 static PyObject *odd_values(const Column *column) {
     if (!column->odd_count) Py_RETURN_NONE;
     return Py_BuildValue("y#y#", column->odd->slots, (Py_ssize_t)column->odd_count * 4, column->odd->text,
@@ -107,9 +123,8 @@ static PyObject *column_buffers(const Column *column, size_t rows) {
             for (int i = 0; i < 3; i++) mended[i] += (Py_ssize_t)((states >> (2 + i) & ones) * ones >> 56);
     }
     size_t size = column->width ? rows * column->width : (rows + 1) * 4;
-    return Py_BuildValue("nnNy#y#N(nnn)", (Py_ssize_t)rows - values, rounded, bits, column->slots, (Py_ssize_t)size,
-                         column->text ? column->text : column->slots, (Py_ssize_t)column->used, odd_values(column),
-                         mended[0], mended[1], mended[2]);
+    return Py_BuildValue("nnNy#NN(nnn)", (Py_ssize_t)rows - values, rounded, bits, column->slots, (Py_ssize_t)size,
+                         text_of(column), odd_values(column), mended[0], mended[1], mended[2]);
 }
 
 static PyObject *table_buffers(const Table *table) {

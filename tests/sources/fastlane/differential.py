@@ -10,7 +10,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from loader.batches.columns import batch_schema
-from loader.catalog import ColumnRules
+from loader.catalog import MAX, Column, ColumnRules, SqlType
+from loader.catalog.types import NativeType
 from loader.contracts import Malformed, Tally
 from loader.sources.fastlane import _native
 from loader.sources.fastlane.decoder import FastDecoder
@@ -65,11 +66,36 @@ TYPES = columns_of(
         )
     )
 )
+NATIVES = [
+    SqlType("nvarchar", MAX, native=NativeType("numeric", is_numeric=True)),
+    SqlType("nvarchar", MAX, native=NativeType("numeric(40,2)", is_numeric=True, digits=(40, 2))),
+    SqlType("nvarchar", MAX, native=NativeType("jsonb", is_opaque=True)),
+    SqlType("nvarchar", 6, native=NativeType("varchar(6)", characters=6)),
+    SqlType("nvarchar", MAX, native=NativeType("text", encoding="latin-1")),
+    SqlType("smallint", native=NativeType("TINYINT", limits=(-128, 127))),
+]
+TYPES = [*TYPES, *(Column(f"c{100 + number}", kind) for number, kind in enumerate(NATIVES))]
 EDGES = [2**7, 2**8, 2**15, 2**31, 2**63, 2**64, 10**3, 10**18, 10**19, 922337203685477, 214748]
 ODDITIES = ['""', '" "', "null", "true", "false", "NaN", "[1]", '{"a":[]}', "-0", "-0.0", "1e400", '"<a/>"', '"True"']
 ODDITIES += ["-Infinity", '"NULL"', '"a\\u0000"', '"\\udd8a"', "{}", "0", '"0.0"', '"1900-01-01T00:00:00"', '"n/a"']
-MARKERS = ["", "NULL", "n/a", "{}", "[1]", "0", "1", "true", "1900-01-01"]
+MARKERS = ["", "NULL", "n/a", "{}", "[1]", "0", "1", "-1.0", "2.004", "true", "1900-01-01"]
 FLAGS = ["1", "false", "True", "FALSE", "t", "F", "y", "N", "Yes", "no", "tr", "yess", "1.0", " y"]
+XML = [
+    "<a b='1'/>",
+    "é",
+    "<!--a-->",
+    "<![CDATA[<]]>",
+    "<?p a?>",
+    "<a>",
+    "</a>",
+    "<!--",
+    "-->",
+    "<![CDATA[",
+    "]]>",
+    "<?p ",
+    "?>",
+]
+XML += ["<?xml version='1.0'?>", "</x>", "<x>", "&amp", ";", "-"]
 NESTED_KEYS = ['"a"', '"\\u0061"', '"b"', '"_loader_base64"', '"\\u005floader_unknown_type"']
 MUTATIONS = [bytes([byte]) for byte in b'"\\{}[],: \n0159-+.eETZ=/u\x00\x1f\x7f\x80\xc0\xe0\xed\xf4\xff'] + [
     *(b"\\u0000", b"\\ud83e", b"\\udd8a", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xe0\x80\x80", b"null", b""),
@@ -89,7 +115,7 @@ def number(rng):
     text += f"{rng.choice('eE')}{rng.randint(-50, 40)}" if rng.random() < 0.08 else ""
     if rng.random() < 0.1:  # the spellings that only a string may have
         return json.dumps(
-            rng.choice(["+", "00", "-0", "", " "]) + text.lstrip("0") + rng.choice(["", "", ".", "e", "E+2"])
+            rng.choice(["+", "00", "-0", "", " ", "  "]) + text.lstrip("0") + rng.choice(["", "", ".", "e", "E+2", " "])
         )
     if rng.random() < 0.1:
         text = repr(rng.uniform(-10, 10) * 10 ** rng.randint(-6, 18))
@@ -150,6 +176,8 @@ def value(rng, column):
         return guid(rng)
     if family == "binary":
         return binary(rng, column)
+    if column.type.name == "xml" and rng.random() < 0.9:
+        return json.dumps("".join(rng.choices(XML[: rng.choice([5] * 9 + [len(XML)])], k=rng.randrange(4))))
     if family in ("text", "other"):
         return nested(rng) if rng.random() < 0.3 else text(rng)
     return moment(rng, family)
