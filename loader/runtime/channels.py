@@ -2,7 +2,7 @@
 
 A socket with one writer fails at once when either end is killed, where a shared queue would hang on its lock.
 A sender may have one message unanswered on each socket, which bounds the bytes in flight. On Linux the
-payload itself goes through memory that the pair shares, which spares the kernel two copies.
+payload itself goes through shared memory, which spares the kernel two copies.
 """
 
 import mmap
@@ -19,9 +19,11 @@ from typing import Any
 from loader.contracts import Bytes
 from loader.errors import Cancelled
 from loader.runtime import pickling
-from loader.support import system
+from loader.support import shared_buffers, system
+from loader.support.shared_buffers import SharedBuffers
 
-_SIZES = struct.Struct("<QQ")
+# The sizes of a message's head and payload, and the payload's offset in the shared memory, or _IN_SOCKET.
+_PREFIX, _IN_SOCKET = struct.Struct("<QQq"), -1
 
 
 class PeerGone(BaseException):
@@ -88,17 +90,6 @@ def _receive_into(sock: socket.socket, buffer: Bytes) -> None:
         view = view[size:]
 
 
-def _offer_memory(sock: socket.socket, size: int) -> memoryview:
-    with open(system.memory_file(), "r+b") as file:
-        try:
-            file.truncate(size)
-        except OSError:  # A limit on file sizes applies to shared memory too.
-            file.truncate(size := mmap.PAGESIZE)
-        with _peer_errors():
-            system.send_descriptor(sock, file.fileno())
-        return memoryview(mmap.mmap(file.fileno(), size))
-
-
 def _accept_memory(sock: socket.socket) -> memoryview:
     try:
         descriptor = system.receive_descriptor(sock)
@@ -109,21 +100,30 @@ def _accept_memory(sock: socket.socket) -> memoryview:
 
 
 class Outlet:
-    """Sends each message to whichever peer has been free the longest."""
+    """Sends each message to whichever peer has been free the longest.
 
-    def __init__(self, sockets: Sequence[socket.socket]) -> None:
-        self._sockets = list(sockets)
+    It shares one buffer with each peer. If it `lends`, all see the same buffers, with one more for a source to fill.
+    """
+
+    def __init__(self, sockets: Sequence[socket.socket], lends: bool = False) -> None:
+        self._sockets, self._lends = list(sockets), lends
         self._busy: set[socket.socket] = set()
         self._free: deque[socket.socket] = deque()
         self._known: set[tuple[int, object]] = set()
-        self._shared: dict[socket.socket, memoryview] = {}
-        self._usual_bytes = 0
+        self._shared: dict[socket.socket, SharedBuffers] = {}
+        self._held: dict[socket.socket, mmap.mmap] = {}  # the buffer that each busy peer is reading
+        self._offered: set[socket.socket] = set()
         self.waited = 0.0
 
     def use(self, peers: int, usual_bytes: int) -> None:
         """Says how many of the sockets have a process at the other end, and how large a payload usually is."""
-        self._usual_bytes = max(usual_bytes, mmap.PAGESIZE)
-        self._free.extend(self._sockets[len(self._busy) + len(self._free) : peers])
+        added = self._sockets[len(self._busy) + len(self._free) : peers]
+        self._free.extend(added)
+        if added and system.CAN_SHARE_MEMORY:
+            if self._lends and not shared_buffers.lender:
+                shared_buffers.lender = SharedBuffers(peers + 1, usual_bytes)
+            for sock in added:
+                self._shared[sock] = (self._lends and shared_buffers.lender) or SharedBuffers(1, usual_bytes)
 
     def send(self, topic: object, introduction: object, header: object, payload: Bytes, to_first: bool = False) -> int:
         """Returns the peer's number. A topic's introduction goes only with a peer's first message on it."""
@@ -136,14 +136,16 @@ class Outlet:
         peer = self._sockets.index(sock)
         head = pickle.dumps((topic, None if (peer, topic) in self._known else introduction, header))
         self._known.add((peer, topic))
-        if system.CAN_SHARE_MEMORY and sock not in self._shared:
-            self._shared[sock] = _offer_memory(sock, self._usual_bytes)
-        fits = system.CAN_SHARE_MEMORY and len(payload) <= len(self._shared[sock])
-        if fits:
-            self._shared[sock][: len(payload)] = memoryview(payload).cast("B")
-        _send(sock, _SIZES.pack(len(head), len(payload)) + head)
-        if not fits:
-            _send(sock, payload)
+        data, offset = memoryview(payload).cast("B"), _IN_SOCKET
+        if sock in self._shared and (place := self._shared[sock].share(data)):
+            self._held[sock], offset = place
+        _send(sock, _PREFIX.pack(len(head), len(data), offset) + head)
+        if offset == _IN_SOCKET:
+            _send(sock, data)
+        elif sock not in self._offered:
+            self._offered.add(sock)
+            with _peer_errors():
+                system.send_descriptor(sock, self._shared[sock].descriptor)
         waits.end()
         return peer
 
@@ -159,6 +161,8 @@ class Outlet:
         for sock in system.wait(list(self._busy)):
             _receive_into(sock, bytearray(1))
             self._busy.remove(sock)
+            if sock in self._held:
+                self._shared[sock].give_back(self._held.pop(sock))
             self._free.append(sock)
         self.waited += time.perf_counter() - start
 
@@ -175,16 +179,15 @@ class Inlet:
 
     def receive(self) -> tuple[Any, Any, Any, Bytes]:
         """Returns a message's topic, introduction, header and payload. A memoryview is valid until `release`."""
-        if system.CAN_SHARE_MEMORY and self._shared is None:
-            self._shared = _accept_memory(self._socket)
-        _receive_into(self._socket, sizes := bytearray(_SIZES.size))
-        head_size, size = _SIZES.unpack(sizes)
+        _receive_into(self._socket, prefix := bytearray(_PREFIX.size))
+        head_size, size, offset = _PREFIX.unpack(prefix)
         _receive_into(self._socket, head := bytearray(head_size))
         payload: Bytes
-        if self._shared is not None and size <= len(self._shared):
-            payload = self._shared[:size]
-        else:
+        if offset == _IN_SOCKET:
             _receive_into(self._socket, payload := bytearray(size))
+        else:
+            self._shared = self._shared or _accept_memory(self._socket)
+            payload = self._shared[offset : offset + size]
         waits.end()
         topic, introduction, header = pickle.loads(head)
         return topic, introduction, header, payload

@@ -66,7 +66,7 @@ class _Reader:
 
 
 def run(control: Control, parsers: Sequence[socket.socket]) -> None:
-    reader = _Reader(control, Outlet(parsers))
+    reader = _Reader(control, Outlet(parsers, lends=True))
     while True:
         if isinstance(order := reader.next_order(), Read):
             control.send(reader.read(order))

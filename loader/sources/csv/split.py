@@ -6,6 +6,7 @@ from collections.abc import Callable
 from loader.sources.blocks import FindCut
 from loader.sources.csv.header import Header
 from loader.sources.fastlane.csv_dialect import compiled_dialect
+from loader.support.shared_buffers import Buffer
 
 # In the Python lane each cell becomes an object, so it takes no more than this at a time.
 PYTHON_BYTES = 2**18
@@ -29,7 +30,7 @@ def _whole_rows(header: Header) -> re.Pattern[bytes]:
     return re.compile(rb"(?s)(?:(?>%b))*+" % row)
 
 
-def _last_row_end(header: Header) -> Callable[[bytearray, int], int]:
+def _last_row_end(header: Header) -> Callable[[Buffer, int], int]:
     """Returns a function that follows the quotes and counts the cells, to find where the last whole row ends."""
     if dialect := compiled_dialect(header):
         from loader.sources.fastlane._native import csv_cut
@@ -43,12 +44,12 @@ def _last_row_end(header: Header) -> Callable[[bytearray, int], int]:
 def row_cutter(header: Header) -> FindCut:
     last_row_end, ends = _last_row_end(header), [end.encode() for end in header.ends.line_ends]
 
-    def find_cut(data: bytearray, end: int) -> tuple[int, int] | None:
+    def find_cut(data: Buffer, end: int) -> tuple[int, int] | None:
         if header.counts_cells or header.ends.overlaps_itself or (header.quoted and data.find(b'"', 0, end) >= 0):
             cut = last_row_end(data, end)
         elif header.ends.may_precede_break:
             cut = at + len(ends[0]) if (at := data.rfind(ends[0], 0, max(end - 2, 0))) >= 0 else 0
-            cut += next((len(one) for one in (b"\r\n", b"\n") if cut and data.startswith(one, cut)), 0)
+            cut += next((len(one) for one in (b"\r\n", b"\n") if cut and data[cut : cut + len(one)] == one), 0)
         else:
             cut = max((at + len(one) for one in ends if (at := data.rfind(one, 0, end)) >= 0), default=0)
         return (cut, cut) if cut else None

@@ -12,6 +12,7 @@ from loader.sources.file import FileSource
 from loader.sources.json.file import JsonFormat
 from loader.sources.json.scan import join_lines
 from loader.sources.streams import open_text
+from loader.support.shared_buffers import Buffer
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class LinesFormat:
         return JsonFormat().records(data)
 
 
-def _last_line_end(data: bytearray, end: int) -> tuple[int, int] | None:
+def _last_line_end(data: Buffer, end: int) -> tuple[int, int] | None:
     cut = max(data.rfind(b"\n", 0, end), data.rfind(b"\r", 0, end))
     return (cut, cut + 1) if cut >= 0 else None
 

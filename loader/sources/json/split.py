@@ -8,6 +8,7 @@ from loader.contracts import Malformed, ReadLimits
 from loader.errors import DataError
 from loader.sources.blocks import blocks
 from loader.sources.json.scan import record_ends
+from loader.support.shared_buffers import Buffer
 
 SPACE = b" \t\r\n"
 # Matches },{"x between two objects. It cannot match inside a string: the quote would end that string, and only
@@ -19,7 +20,7 @@ _QUICK_TRIES = 8
 NOT_AN_OBJECT = "the record is not a JSON object"
 
 
-def find_cut(data: bytes | bytearray, end: int, start: int = 0) -> tuple[int, int] | None:
+def find_cut(data: bytes | Buffer, end: int, start: int = 0) -> tuple[int, int] | None:
     """Returns the start and end of a comma between two records, close to `end`, or None if there is none.
 
     `start` must not be inside a record.

@@ -11,6 +11,7 @@ from loader.errors import DataError
 from loader.sources.blocks import blocks
 from loader.sources.json.scan import closing_bracket
 from loader.sources.json.split import SPACE, find_cut
+from loader.support.shared_buffers import Buffer
 from loader.support.units import show_size
 
 _WINDOW = 2**16
@@ -138,7 +139,7 @@ class Document:
                 rest = bytes(data[end:])
             return end
 
-        def cut(data: bytearray, filled: int) -> tuple[int, int] | None:
+        def cut(data: Buffer, filled: int) -> tuple[int, int] | None:
             end = to_closing(memoryview(data)[:filled])
             return find_cut(data, filled) if end is None else (end, end)
 
