@@ -46,7 +46,8 @@ static inline Text read_count(Text p, int64_t *value) {
     return p;
 }
 
-static inline int is_leap(unsigned year) { return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0); }
+/* A century's year is a leap year if 16 divides it. Testing for 4 first would be a branch that is hard to predict. */
+static inline int is_leap(unsigned year) { return !(year & (year % 100 ? 3 : 15)); }
 
 /* Returns the days since 0001-01-01, or -1 if there is no such date. */
 static inline int day_number(int year, int month, int day) {

@@ -13,6 +13,13 @@
 enum { HAS_LISTS = 1, TRIMS = 2, NULL_IF_OUT_OF_RANGE = 4 };
 enum { AS_UNKNOWN, AS_STEPS, AS_JULIAN, AS_EXCEL, AS_EPOCH_S, AS_EPOCH_MS }; /* a format's first byte */
 
+/* Inlined into the loop over a record's values, these readers slow down every other type. */
+#ifdef __GNUC__
+#define NOT_INLINED __attribute__((noinline, unused))
+#else
+#define NOT_INLINED
+#endif
+
 #define LONGEST_DATE 96
 #define DATE_ROOM (LONGEST_DATE + 48) /* for a copy of the text, which is made 16 bytes at a time, and zeros after it */
 
@@ -44,26 +51,41 @@ static inline Match put_moment(const Moment *moment, Column *column, size_t row,
     return utc < 0 || utc > LAST_TICK ? M_OUT_OF_RANGE : M_READ;
 }
 
+/* Tests eight bytes at once against a shape such as "00:00:00". Byte n of `pairs` gets the two digits at n as a number. */
+static inline int has_shape(Text p, const char *shape, uint8_t pairs[8]) {
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t word, expected;
+    memcpy(&word, p, 8);
+    memcpy(&expected, shape, 8);
+    word ^= expected;
+    /* Of a shape's bytes, only 0 lacks bit 3. It allows a difference of up to 9, and a separator allows none. */
+    uint64_t slack = (~expected >> 3 & ones) * 9, sums = word * 10 + (word >> 8);
+    memcpy(pairs, &sums, 8);
+    return !(((word + (0x7F * ones - slack)) | word) & 0x80 * ones);
+}
+
 /* Reads the commonest ISO 8601 spellings where they lie. The caller must check that the value ends where this does. */
 static inline Text read_iso(Text p, Column *column, size_t row) {
     Moment moment = {0, 0, 0, 0};
-    uint8_t state = IS_VALUE;
-    int has_clock = column->kind == K_TIME;
+    uint8_t state = IS_VALUE, pairs[8];
+    int is_time = column->kind == K_TIME, has_clock = is_time;
     if (*column->characters & HAS_LISTS) return NULL;
-    if (!has_clock) {
-        int century = two_digits(p), rest = two_digits(p + 2);
-        if (century > 99 || rest > 99 || p[4] != '-' || p[7] != '-') return NULL;
-        if (!add_day(&moment, day_number(century * 100 + rest, two_digits(p + 5), two_digits(p + 8)))) return NULL;
+    if (!is_time) {
+        if (!has_shape(p, "0000-00-", pairs)) return NULL;
+        if (!add_day(&moment, day_number(pairs[0] * 100 + pairs[2], pairs[5], two_digits(p + 8)))) return NULL;
         has_clock = p[10] == 'T' || p[10] == ' ';
         p += 10 + has_clock;
     }
     if (has_clock) {
-        if (p[2] != ':' || p[5] != ':' || !add_clock(&moment, two_digits(p), two_digits(p + 3), two_digits(p + 6)))
-            return NULL;
-        if (*(p += 8) == '.' && !(p = read_fraction(p + 1, 7, &moment))) return NULL;
-        p += column->kind != K_TIME && *p == ' ' && (p[1] == '+' || p[1] == '-');
-        if (column->kind != K_TIME && !(p = *p == '+' || *p == '-' ? read_offset(p, &moment) : p + (*p == 'Z')))
-            return NULL;
+        if (!has_shape(p, "00:00:00", pairs) || !add_clock(&moment, pairs[0], pairs[3], pairs[6])) return NULL;
+        if (has_shape(p += 8, ".0000000", pairs) && !is_digit(p[8])) {
+            moment.ticks += ((pairs[0] * 100 + pairs[2]) * 100 + pairs[4]) * 100 + pairs[6];
+            p += 8;
+        } else if (*p == '.' && !(p = read_fraction(p + 1, 7, &moment))) return NULL;
+        if (*p != '"' && !is_time) {
+            p += *p == ' ' && (p[1] == '+' || p[1] == '-');
+            if (!(p = *p == '+' || *p == '-' ? read_offset(p, &moment) : p + (*p == 'Z'))) return NULL;
+        }
     }
     if (put_moment(&moment, column, row, &state) != M_READ) return NULL;
     column->states[row] = state;
@@ -192,7 +214,7 @@ static Text read_date_value(Text p, Column *column, size_t row) {
 }
 
 /* Reads a JSON string, from its opening quote, or a JSON number. */
-static inline Text read_temporal(Text p, Column *column, size_t row) {
+static NOT_INLINED Text read_temporal(Text p, Column *column, size_t row) {
     Text end = *p == '"' ? read_iso(p + 1, column, row) : NULL;
     return end && *end == '"' ? end + 1 : read_date_value(p, column, row);
 }
