@@ -30,6 +30,7 @@ from loader.planning import purposes
 from loader.planning.guarding import lacking_files
 from loader.plugins.configured import check_file_defaults, names_its_input, parts_of
 from loader.results import PipelineResult, RunResult
+from loader.runtime.memory.outside import OutsidePeak
 from loader.runtime.run import Watcher
 from loader.sources import fastlane
 from loader.sources.cache import SUFFIXES, read_cache
@@ -277,9 +278,12 @@ class Registry:
 
         def fill(settings: Settings) -> tuple[RunResult, Callable[[], dict[TableName, Guards]]]:
             new = Registry(settings, self.folder)
-            return new._execute((), purposes.Build(), watch, cancel, owns_process), new._guards
+            with outside.paused():
+                return new._execute((), purposes.Build(), watch, cancel, owns_process), new._guards
 
-        return rebuild(self.settings, self.folder, fill, cancel or CancellationToken(), undo, adopt, discard_extra)
+        with OutsidePeak(owns_process) as outside:
+            run = rebuild(self.settings, self.folder, fill, cancel or CancellationToken(), undo, adopt, discard_extra)
+        return replace(run, peak_memory=max(run.peak_memory, outside.peak))
 
     def extract(
         self,

@@ -47,6 +47,10 @@ class Attempt:
                 for target in range(len(self.sessions.destinations)):
                     self.sessions.call(target, Session.close)
 
+    def before_killing(self, function: Callable[[], None]) -> None:
+        """Has the function called when the workers have done all that they will, however the attempt ends."""
+        self._resources.callback(function)
+
     def warm_up(self) -> None:
         """Starts one parser and one reader, which import their libraries while the sessions connect."""
         self.pool.parser(0)

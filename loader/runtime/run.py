@@ -117,6 +117,7 @@ class Run:
         if self._cancel.cancelled:
             raise Cancelled("interrupted")
         with Attempt(self._destinations, context, self._bounds, self._tick) as attempt:
+            attempt.before_killing(lambda: self._monitor.measure(attempt.pool.pids))
             attempt.warm_up()
             sessions = attempt.sessions
             with step("running the before scripts", announce=False):
@@ -129,11 +130,10 @@ class Run:
             else:
                 for warning in (warning for catalog in catalogs for warning in catalog.warnings):
                     log.warning("%s", warning)
-                with step("planning the run", announce=False):
+                with step("planning the run", announce=False), self._monitor.sampling(lambda: attempt.pool.pids):
                     plans = self._plan(catalogs, context, partial(state.prepare, sessions))
                     state.accept_plans(plans, sessions, self._settings, self._limit)
             attempt.load(state)
-            self._monitor.measure(attempt.pool.pids)
             if is_last or not state.retryable_error:
                 with step("running the after scripts", announce=False):
                     state.after.run(sessions, only_always=state.has_failed_table)

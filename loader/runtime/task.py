@@ -18,6 +18,7 @@ def in_worker(function: Callable[[], Result], monitor: MemoryMonitor, cancel: Ca
         pool.task().send(function)
         while not cancel.cancelled:
             for _, (result, error, cause) in pool.listen(0.1):
+                monitor.measure(pool.pids)
                 if error:
                     raise error from cause
                 return cast(Result, result)

@@ -4,6 +4,7 @@ Where it can, a function takes the platform as an argument, so that it can be te
 """
 
 import os
+import re
 import signal
 import socket
 import sys
@@ -64,6 +65,16 @@ def memory_correction(process: "Process", platform: str = sys.platform) -> int:
     return int(full.pss - (full.rss - full.shared) if platform == "linux" else full.uss - full.rss)
 
 
+def resident_and_highest(process: "Process", platform: str = sys.platform) -> tuple[int, int]:
+    """Returns a process's RSS, and the highest that it has been. Both are 0 where the system does not keep that."""
+    if platform == "linux":
+        status = Path(f"/proc/{process.pid}/status").read_bytes()
+        sizes = dict(re.findall(rb"Vm(RSS|HWM):\s*(\d+)", status))
+        return int(sizes.get(b"RSS", 0)) * 1024, int(sizes.get(b"HWM", 0)) * 1024
+    info: Any = process.memory_info() if platform == "win32" else None
+    return (info.rss, info.peak_wset) if info else (0, 0)
+
+
 def memory_measure(platform: str = sys.platform) -> str:
     """Returns the name of the memory figure that is used on this system, such as PSS."""
     import psutil
@@ -77,6 +88,19 @@ def memory_measure(platform: str = sys.platform) -> str:
     except (psutil.Error, OSError):
         return "private resident memory" if platform == "linux" else "RSS"
     return {"linux": "PSS", "darwin": "physical footprint"}.get(platform, "USS")
+
+
+def descendants(pid: int, platform: str = sys.platform) -> set[int]:
+    """Returns the ids of a process's children, and of theirs. On Linux, psutil would read every process's status."""
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        lists = list(Path(f"/proc/{pid}/task").glob("*/children")) if platform == "linux" else []
+        if not lists:
+            return {child.pid for child in psutil.Process(pid).children(recursive=True)}
+        children = {int(word) for file in lists for word in file.read_text().split()}
+        return children.union(*map(descendants, children))
+    return set()
 
 
 def is_in_memory(folder: Path, platform: str = sys.platform) -> bool:
@@ -160,14 +184,15 @@ def _wait_in_turns(groups: list[Sequence[Any]], timeout: float | None) -> list[A
 
 
 @contextmanager
-def signals_blocked() -> Iterator[None]:
+def signals_blocked(for_multiprocessing: bool = False) -> Iterator[None]:
     """Blocks SIGINT and SIGTERM while a child process is started. It does nothing on Windows.
 
     The child inherits the signal mask, so Ctrl-C cannot reach it before it has set its own handlers.
     """
     with ExitStack() as restore:
         if sys.platform != "win32":
-            resource_tracker.ensure_running()  # Starting it unblocks the signals, so it must start first.
+            if for_multiprocessing:
+                resource_tracker.ensure_running()  # Starting it unblocks the signals, so it must start first.
             before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
             restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield

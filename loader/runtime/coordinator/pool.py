@@ -51,7 +51,7 @@ def _new_process(role: str, *arguments: Any) -> Any:
     if fork_server.running and (forked := fork_server.running.fork(main, (role, *arguments))):
         return forked
     process = _SPAWN.Process(target=main, args=(role, *arguments), name=f"loader {role}")
-    with _STARTING, _script_hidden(), system.signals_blocked():
+    with _STARTING, _script_hidden(), system.signals_blocked(for_multiprocessing=True):
         process.start()
     return process
 

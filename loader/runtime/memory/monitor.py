@@ -1,9 +1,10 @@
 """Watches the memory that a run really uses."""
 
 import os
+import threading
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -17,36 +18,63 @@ from loader.support.units import show_size
 # A program that calls the library is charged only this much of what it already holds.
 OWN_SHARE = 24 * MB
 _HELPER = 7 * MB  # the idle process that multiprocessing keeps beside ours
-_QUICK_SECONDS, _EXACT_SECONDS, _GRACE_SECONDS = 0.05, 1, 3
+_QUICK_SECONDS, _EXACT_SECONDS, _GRACE_SECONDS = 0.05, 0.25, 3
+_EXACT_SHARE = 0.005  # of one core, at most
 _NEAR = 0.92
+
+
+class _Watched:
+    """One process, and its last reading."""
+
+    def __init__(self, pid: int) -> None:
+        self._process = psutil.Process(pid)
+        self._correction = self._highest = 0
+        self.used = self.spike = 0  # `spike` is how far above `used` it has been since the reading before.
+
+    def read(self, exactly: bool) -> None:
+        estimate, self.spike = system.estimated_memory(self._process), 0
+        with suppress(psutil.Error, OSError):
+            resident, highest = system.resident_and_highest(self._process)
+            self.spike, self._highest = highest - resident if highest > self._highest else 0, highest
+        if exactly:
+            with suppress(psutil.Error, OSError):
+                self._correction = system.memory_correction(self._process)
+        self.used = estimate + self._correction
+        self.spike = max(0, min(self.spike, self._highest - self.used))  # It may have shrunk while it was read.
 
 
 class MemoryMonitor:
     """An exact reading takes milliseconds, so it is taken rarely, and corrects the cheap estimates in between.
 
+    A spike between two readings is found from the high-water mark that the system keeps for each process.
     A process that cannot be measured is left out. That is no reason to end a load, and if it died, the pool says so.
     """
 
-    def __init__(self, limit: int, scratch: Path, owns_process: bool) -> None:
+    def __init__(self, limit: int, scratch: Path | None, owns_process: bool) -> None:
         self.limit, self.peak = limit, 0
-        self._files = scratch if system.is_in_memory(scratch) else None
-        self._workers: dict[int, psutil.Process] = {}
-        self._corrections: dict[int, int] = {}
+        self._files = scratch if scratch and system.is_in_memory(scratch) else None
+        self._watched: dict[int, _Watched] = {}
+        self._pids: set[int] = set()
         self._own = [os.getpid(), *([fork_server.running.pid] if fork_server.running else [])]
         self._offset = 0 if fork_server.running else _HELPER
-        if not owns_process:
-            with suppress(psutil.Error, OSError):
-                self._offset -= max(0, system.resident_memory(psutil.Process()) - OWN_SHARE)
-        self._used = 0
-        self._read = self._read_exactly = self._within = time.monotonic()
+        self._used, self._measuring = 0, threading.Lock()
+        self._read = self._next_exact = self._within = time.monotonic()
+        self.measure(())
+        if not owns_process:  # What the caller holds, or once held, is not the run's.
+            self._offset -= (excess := max(0, self._used - self._offset - OWN_SHARE))
+            self.peak = self._used = self._used - excess
+
+    @property
+    def _pace(self) -> int:
+        """Far from the limit, readings are this many times rarer. The high-water marks still give the peak."""
+        return 1 if self._used > self.limit / 2 else 4 if self._used > self.limit / 8 else 20
 
     def near_limit(self, pids: Collection[int]) -> bool:
         """Says whether to throttle the readers. Raises LoaderError if the run stays over its limit even so."""
         now = time.monotonic()
-        pace = 1 if self._used > self.limit / 2 else 4  # Far from the limit, measuring less often saves CPU.
-        if now - self._read >= _QUICK_SECONDS * pace:
+        if now - self._read >= _QUICK_SECONDS * self._pace:
             self._read = now
-            self.measure(pids, now - self._read_exactly >= _EXACT_SECONDS * pace)
+            self.measure(pids, now >= self._next_exact)
             if self._used <= self.limit:
                 self._within = now
             elif now - self._within > _GRACE_SECONDS:
@@ -57,18 +85,51 @@ class MemoryMonitor:
         return self._used > self.limit * _NEAR
 
     def measure(self, pids: Collection[int], exactly: bool = True) -> None:
-        used = self._offset
-        for pid in (*self._own, *pids):
+        with self._measuring:
+            self._measure(pids, exactly)
+
+    def _measure(self, pids: Collection[int], exactly: bool) -> None:
+        wanted, start = {*self._own, *pids}, time.thread_time()
+        exactly |= wanted != self._pids  # A process that comes or goes changes each one's share of the common pages.
+        before = {pid: process.used for pid, process in self._watched.items()}
+        known, self._watched, self._pids = self._watched, {}, wanted
+        for pid in wanted:
             with suppress(psutil.Error, OSError):
-                process = self._workers[pid] = self._workers.get(pid) or psutil.Process(pid)
-                estimate = system.estimated_memory(process)
-                if exactly:
-                    self._read_exactly = time.monotonic()
-                    with suppress(psutil.Error, OSError):
-                        self._corrections[pid] = system.memory_correction(process)
-                used += estimate + self._corrections.get(pid, 0)
+                (process := known.get(pid) or _Watched(pid)).read(exactly)
+                self._watched[pid] = process
+        if exactly:
+            pause = max(_EXACT_SECONDS, (time.thread_time() - start) / _EXACT_SHARE)
+            self._next_exact = time.monotonic() + pause * self._pace
+        processes = sum(process.used for process in self._watched.values())
+        highest = processes
+        for pid, process in self._watched.items():
+            # At the time of a spike, the others held something between what they did before and what they do now.
+            others = min(processes - process.used, sum(before.values()) - before.get(pid, 0))
+            highest = max(highest, others + process.used + process.spike)
+        besides = self._offset + self._file_bytes()
+        self._used, self.peak = processes + besides, max(self.peak, highest + besides)
+
+    def _file_bytes(self) -> int:
+        total = 0
         with suppress(OSError):  # A folder may be removed while it is listed.
             for file in self._files.rglob("*") if self._files else ():
                 with suppress(OSError):
-                    used += file.stat().st_size
-        self._used, self.peak = used, max(self.peak, used)
+                    total += file.stat().st_size
+        return total
+
+    @contextmanager
+    def sampling(self, pids: Callable[[], Collection[int]]) -> Iterator[None]:
+        """Keeps the peak up to date from a thread, while this process is too busy to call `near_limit`."""
+        ended = threading.Event()
+
+        def sample() -> None:
+            while not ended.wait(_QUICK_SECONDS):
+                self.measure(pids(), time.monotonic() >= self._next_exact)
+
+        (thread := threading.Thread(target=sample, name="loader memory", daemon=True)).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+            self.measure(pids(), exactly=False)
