@@ -117,10 +117,6 @@ class DuckConnection(Connection):
             return rf"regexp_replace({value}, '(\.\d*[1-9])0+$|\.0+$', '\1')"
         return comparable(value, kind)
 
-    def same(self, left: str, right: str, kind: SqlType, nulls: bool = False) -> str:
-        operator = "IS NOT DISTINCT FROM" if nulls else "="  # DuckDB can hash both
-        return f"({self.comparable(left, kind)} {operator} {self.comparable(right, kind)})"
-
     def allow(self, size: int, threads: int) -> None:
         """Sets DuckDB's memory and threads, which it would otherwise choose from the size of the machine."""
         self.execute(f"SET memory_limit = '{size // 1024}KiB'")

@@ -137,6 +137,17 @@ class PostgresConnection(Connection):
         """A domain over an enum has no = of its own."""
         return f"CAST({value} AS {self.staged_type(kind)})" if kind.is_opaque else portable.comparable(value, kind)
 
+    def same_or_both_null(self, left: str, right: str, kind: SqlType) -> str:
+        """The server cannot hash IS NOT DISTINCT FROM. It can hash arrays, in which NULL equals NULL.
+
+        Their types must be the same. Each CASE gives its value the common type, and the planner then removes it.
+        """
+        ours, theirs = (f"ARRAY[CASE WHEN {first} THEN {left} ELSE {right} END]" for first in ("true", "false"))
+        # If the value is itself an array, a NULL one would pass for an empty one.
+        return (
+            f"({ours} = {theirs} AND ({left} IS NULL) = ({right} IS NULL))" if kind.is_opaque else f"{ours} = {theirs}"
+        )
+
     def staged_type(self, kind: SqlType) -> str:
         """A type in which values compare as they do in the table. A domain is staged as its base type."""
         if kind.native and kind.is_opaque:

@@ -118,9 +118,13 @@ class Connection(ABC):
         return value
 
     def same(self, left: str, right: str, kind: SqlType, nulls: bool = False) -> str:
-        """With `nulls`, NULL matches NULL. Ask for that only where one occurs, as it keeps a server from hashing."""
-        equal = f"{self.comparable(left, kind)} = {self.comparable(right, kind)}"
-        return f"({equal} OR {left} IS NULL AND {right} IS NULL)" if nulls else equal
+        """With `nulls`, NULL matches NULL. Ask for that only where one occurs, as it may keep an index from use."""
+        left, right = self.comparable(left, kind), self.comparable(right, kind)
+        return self.same_or_both_null(left, right, kind) if nulls else f"{left} = {right}"
+
+    def same_or_both_null(self, left: str, right: str, kind: SqlType) -> str:
+        """The database must be able to hash or sort by this condition, or a join compares every pair of rows."""
+        return f"({left} IS NOT DISTINCT FROM {right})"
 
     def has_triggers(self, table: TableName) -> bool:
         """Whether the table has a trigger that is enabled at present."""

@@ -31,6 +31,14 @@ _PACKET_SIZE = {112: 16_000}
 # These are stated, not merely left out, so that they win over a DSN's. MARS rolls back a transaction that spans
 # batches, and without AutoTranslate the driver garbles the text of a varchar(max).
 _REQUIRED_KEYWORDS = {"mars_connection": "no", "autotranslate": "yes"}
+_FILLERS = {  # For each family of types, a value that all of them can hold.
+    **dict.fromkeys(("bit", "integer", "decimal", "float"), "0"),
+    **dict.fromkeys(("date", "datetime", "datetimeoffset"), "'2000-01-01'"),
+    "time": "'00:00:00'",
+    "text": "''",
+    "binary": "0x00",
+    "uuid": "'00000000-0000-0000-0000-000000000000'",
+}
 _MARKER = "N'devdb-loader transaction'"
 # pyodbc binds text of more UTF-16 units than this as a long type. A character takes at most two.
 _LONGEST_PLAIN_TEXT = 2000
@@ -192,6 +200,13 @@ class SqlServerConnection(Connection):
         is_bytes = kind.name in ("image", "geography", "geometry")
         like = "varbinary" if is_bytes else {"text": "varchar", "ntext": "nvarchar", "xml": "nvarchar"}.get(kind.name)
         return f"CAST({value} AS {like}(max))" if like else value
+
+    def same_or_both_null(self, left: str, right: str, kind: SqlType) -> str:
+        """Babelfish cannot hash an OR, so an equality that the OR implies is added for it."""
+        exact = f"({left} = {right} OR {left} IS NULL AND {right} IS NULL)"
+        if kind.is_clr or not (filler := _FILLERS.get(kind.family)):
+            return exact
+        return f"({exact} AND ISNULL({left}, {filler}) = ISNULL({right}, {filler}))"
 
     def differs(self, old: str, new: str, kind: SqlType) -> str:
         """Text is compared as bytes, since a change of letter case or of trailing blanks is a change."""

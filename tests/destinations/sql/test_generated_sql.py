@@ -39,7 +39,7 @@ def unconnected(database):
 @pytest.mark.parametrize(
     ("database", "join"),
     [
-        ("duckdb", '''_loader_target."main"."p]""" AS r0 ON (rtrim(r0."k]""", ' ') = rtrim(s."k]""", ' '))'''),
+        ("duckdb", '''_loader_target."main"."p]""" AS r0 ON rtrim(r0."k]""", ' ') = rtrim(s."k]""", ' ')'''),
         ("postgres", '''"public"."p]""" AS r0 ON rtrim(r0."k]""", ' ') = rtrim(s."k]""", ' ')'''),
         ("sqlserver", '[dbo].[p]]"] AS r0 ON r0.[k]]"] = s.[k]]"]'),
     ],
@@ -54,7 +54,7 @@ def test_a_reference_is_an_outer_join_on_the_parents_key(database, join):
 @pytest.mark.parametrize(
     ("database", "condition"),
     [
-        ("duckdb", 'c."p" IS NOT NULL AND NOT EXISTS (SELECT 1 FROM parents AS p WHERE (p."id" = c."p"))'),
+        ("duckdb", 'c."p" IS NOT NULL AND NOT EXISTS (SELECT 1 FROM parents AS p WHERE p."id" = c."p")'),
         ("postgres", 'c."p" IS NOT NULL AND NOT EXISTS (SELECT 1 FROM parents AS p WHERE p."id" = c."p")'),
         ("sqlserver", "c.[p] IS NOT NULL AND NOT EXISTS (SELECT 1 FROM parents AS p WHERE p.[id] = c.[p])"),
     ],
@@ -76,13 +76,13 @@ def test_an_orphan_has_a_key_and_no_parent(database, condition):
         ),
         (
             "postgres",
-            "(a = b OR a IS NULL AND b IS NULL)",
+            "ARRAY[CASE WHEN true THEN a ELSE b END] = ARRAY[CASE WHEN false THEN a ELSE b END]",
             'CAST(a AS text) COLLATE "C" IS DISTINCT FROM CAST(b AS text) COLLATE "C"',
             'INSERT INTO "public"."p]""" ("k]""") OVERRIDING SYSTEM VALUE SELECT 1',
         ),
         (
             "sqlserver",
-            "(a = b OR a IS NULL AND b IS NULL)",
+            "((a = b OR a IS NULL AND b IS NULL) AND ISNULL(a, '') = ISNULL(b, ''))",
             "CAST(CAST(a AS nvarchar(max)) AS varbinary(max)) <> CAST(CAST(b AS nvarchar(max)) AS varbinary(max))",
             'INSERT INTO [dbo].[p]]"] WITH (TABLOCK) ([k]]"]) SELECT 1',
         ),
