@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from loader.catalog.types import SqlType
@@ -209,8 +210,12 @@ class Table:
         """Whether all these columns are ones that the loader writes."""
         return all(self.column(name).writable for name in names)
 
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name.lower(): column for column in self.columns}
+
     def column(self, name: str) -> Column:
-        return find_column(self.columns, name, str(self.name))
+        return self._by_name.get(name.lower()) or find_column(self.columns, name, str(self.name))
 
 
 def find_column(columns: Iterable[Column], name: str, owner: str, advice: str = "") -> Column:
@@ -236,10 +241,12 @@ class Catalog:
 
     def matches(self, name: str) -> list[Table]:
         """Returns the tables that a user could mean by `Name` or `schema.Name`."""
-        for spell in (lambda t: t.name.qualified, lambda t: str(t.name), lambda t: t.name.name):
-            if found := [table for table in self if spell(table).lower() == name.lower()]:
+        qualified = [TableName(name[:at], name[at + 1 :]) for at, letter in enumerate(name) if letter == "."]
+        for spellings in (qualified, [TableName(DEFAULT_SCHEMA, name)]):
+            if found := [self.tables[spelling] for spelling in spellings if spelling in self.tables]:
                 return found
-        return []
+        wanted = name.lower()
+        return [table for table in self.tables.values() if table.name.name.lower() == wanted]
 
     def find(self, name: str) -> Table:
         if len(found := self.matches(name)) > 1:

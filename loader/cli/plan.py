@@ -57,7 +57,7 @@ def _as_mermaid(plan: Overview) -> list[str]:
     lines = ["flowchart LR"]
     for name, node in ids.items():
         label = "".join(c if c.isalnum() or c in " _." else f"#{ord(c)};" for c in name)
-        lines.append(f'    {node}(["{label}"])' if name in plan.basetype else f'    {node}["{label}"]')
+        lines.append(f'    {node}["{label}"]' if plan.parents[name] else f'    {node}(["{label}"])')
     lines += [f"    {ids[parent]} --> {ids[name]}" for name, parents in plan.parents.items() for parent in parents]
     return lines + [f"    {ids[name]} --> {ids[name]}" for name in plan.self_references]
 

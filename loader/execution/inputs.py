@@ -22,11 +22,13 @@ from loader.support.urls import Location
 def targets_of(sinks: Sequence[Sink]) -> list[Target]:
     """One target for each distinct destination, with the tables of all its sinks' schemas."""
     targets: list[Target] = []
+    latest: Sink | None = None  # Most runs give every sink the same schema, which is then read once.
     for sink in sinks:
         target = next((target for target in targets if target.destination == sink.destination), None)
         if not target:
             targets.append(target := Target(sink.destination, Catalog()))
-        if sink.schema:
+        if sink.schema and not (latest and (latest.schema, latest.destination) == (sink.schema, sink.destination)):
+            latest = sink
             schema = sink.schema if isinstance(sink.schema, Catalog) else read_scripts(Path(sink.schema))
             target.catalog.tables.update(schema.tables)
     return targets

@@ -63,29 +63,43 @@ def refuse_unwritable_tables(pipeline: Pipeline, targets: Sequence[Target]) -> N
 
 def refuse_conflicts(pipelines: Sequence[Pipeline], targets: Sequence[Target]) -> None:
     """No two sinks of a run may write the same rows, and no source may read rows that the run replaces."""
-    filled: list[tuple[Pipeline, int, Table]] = []
+    fillers: dict[tuple[int, TableName], tuple[Pipeline, Table]] = {}
+    claims = [_Claims() for _ in targets]
     for pipeline in pipelines:
         for sink in pipeline.sinks:
             target, table = target_of(sink, targets), table_of(sink, targets) or Table(TableName.parse(sink.table), ())
             with naming(pipeline.name):
-                _refuse_overlap(table, [other for _, where, other in filled if where == target])
-            filled.append((pipeline, target, table))
+                claims[target].add(table)
+            fillers[target, table.name] = pipeline, table
     for reader in pipelines:
-        if any(isinstance(source, DatabaseSource) for source in (*reader.own_sources, *reader.second_sources)):
-            for filler, target, table in filled:
-                _refuse_stale_read(reader, filler, targets[target].destination, table)
+        for number, destination in enumerate(one.destination for one in targets):
+            for name in _tables_read([*reader.own_sources, *reader.second_sources], destination):
+                if filler := fillers.get((number, name)):
+                    _refuse_stale_read(reader, *filler, destination)
 
 
-def _refuse_overlap(table: Table, others: Sequence[Table]) -> None:
-    if any(table.name == other.name for other in others):
-        raise ConfigError(
-            f"{table.name} is loaded twice in one run. Only the steps of one pipeline may share a table, for errors."
-        )
-    if other := next((o for o in others if o.name in table.partition_of or table.name in o.partition_of), None):
-        raise ConfigError(
-            f"{table.name} and {other.name} share rows, since one is a partition of the other. "
-            "Load only one of them in a run."
-        )
+class _Claims:
+    """The tables of one target that the run fills."""
+
+    def __init__(self) -> None:
+        self._tables: dict[TableName, Table] = {}
+        self._partitions: dict[TableName, Table] = {}  # For a partitioned table, the first of its parts that is filled.
+
+    def add(self, table: Table) -> None:
+        if table.name in self._tables:
+            raise ConfigError(
+                f"{table.name} is loaded twice in one run. "
+                "Only the steps of one pipeline may share a table, for errors."
+            )
+        overlapping = (*map(self._tables.get, table.partition_of), self._partitions.get(table.name))
+        if other := next(filter(None, overlapping), None):
+            raise ConfigError(
+                f"{table.name} and {other.name} share rows, since one is a partition of the other. "
+                "Load only one of them in a run."
+            )
+        self._tables[table.name] = table
+        for whole in table.partition_of:
+            self._partitions.setdefault(whole, table)
 
 
 def _address(database: Destination | Readable) -> str:
@@ -105,17 +119,16 @@ def tables_named(query: str) -> Iterator[TableName]:
             yield TableName.parse(".".join(part.strip('"[]') for part in re.findall(_NAME, table)[-2:]))
 
 
-def _reads(source: object, destination: Destination, table: TableName) -> bool:
-    if not isinstance(source, DatabaseSource) or _address(source.database) != _address(destination):
-        return False
-    given = TableName.parse(source.table) if isinstance(source.table, str) else source.table
-    names = [given] if given else tables_named(str(source.query))
-    return any(
-        table in (name, TableName.parse(name.name) if name.schema.lower() == "public" else name) for name in names
-    )
+def _tables_read(sources: Sequence[object], destination: Destination) -> Iterator[TableName]:
+    """The destination's tables that these sources read."""
+    for source in sources:
+        if isinstance(source, DatabaseSource) and _address(source.database) == _address(destination):
+            given = TableName.parse(source.table) if isinstance(source.table, str) else source.table
+            for name in [given] if given else tables_named(str(source.query)):
+                yield from (name, TableName.parse(name.name)) if name.schema.lower() == "public" else (name,)
 
 
-def _refuse_stale_read(reader: Pipeline, filler: Pipeline, destination: Destination, table: Table) -> None:
+def _refuse_stale_read(reader: Pipeline, filler: Pipeline, table: Table, destination: Destination) -> None:
     """Sources are read before anything is published, so a table that the run fills would be read with its old rows.
 
     A pipeline may read its own table, as it does to keep what is there, unless it takes ids that are about to change.
@@ -125,7 +138,7 @@ def _refuse_stale_read(reader: Pipeline, filler: Pipeline, destination: Destinat
         renumbered = reader.destinations[0].settings.mode == "replace" and any(c.identity for c in table.columns)
         refers_to_itself = any(key.parent == table.name for key in table.foreign_keys)
         sources = reader.second_sources if renumbered and refers_to_itself else []
-    if any(_reads(source, destination, table.name) for source in sources):
+    if table.name in _tables_read(sources, destination):
         raise ConfigError(
             f"{reader.name} reads {table.name} from the target, and would get its old rows, since this run loads "
             f"that table too. For its new ids, use references. Otherwise read its file, or load it in a run before."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loader.catalog.graph import reachable
+from loader.catalog.graph import cycles
 from loader.contracts.plan import TablePlan, parents_of, publish_groups
 
 
@@ -21,15 +21,13 @@ class Overview:
 def overview(loads: Sequence[TablePlan]) -> Overview:
     loads = sorted(loads, key=lambda load: load.name.lower())
     parents = {loads[n].name: [loads[p].name for p in found] for n, found in parents_of(loads).items()}
-    ancestors = {name: reachable(parents, found) for name, found in parents.items()}
-    cycles = {tuple(sorted(other for other in found if name in ancestors[other])) for name, found in ancestors.items()}
     tables = [(load.name, output.stage.table) for load in loads for output in load.outputs]
     return Overview(
         basetype=[name for name in parents if not parents[name]],
         regular=[name for name in parents if parents[name]],
         staging_order=[load.name for load in sorted(loads, key=lambda load: -load.size)],
         publish_groups=[[loads[number].name for number in group] for group in publish_groups(loads)],
-        cycles=sorted(map(list, filter(None, cycles))),
+        cycles=sorted(map(sorted, cycles(parents))),
         self_references=[name for name, table in tables if any(key.parent == table.name for key in table.foreign_keys)],
         parents=parents,
     )

@@ -34,6 +34,7 @@ Planner = Callable[[Sequence[Catalog], RunContext, Preparer], list[TablePlan]]
 Watcher = Callable[[Sequence[TableRun]], None]
 
 _CLEAN_UP_SECONDS = 6
+_TABLES_A_MILLISECOND = 10  # For each so many tables, the watcher rests this long between calls.
 
 
 class Run:
@@ -57,6 +58,7 @@ class Run:
         self._bounds, self._needs = sizing.bounds_and_needs(settings, self._destinations)
         self._state = RunState(before, after, self._bounds, builds)
         self._retries: list[str] = []  # The cause of each.
+        self._next_watch = 0.0
 
     def execute(self) -> RunResult:
         """Raises ConfigError, before any row has moved. Every other failure is in the result."""
@@ -134,6 +136,7 @@ class Run:
                     plans = self._plan(catalogs, context, partial(state.prepare, sessions))
                     state.accept_plans(plans, sessions, self._settings, self._limit)
             attempt.load(state)
+            self._show_tables()
             if is_last or not state.retryable_error:
                 with step("running the after scripts", announce=False):
                     state.after.run(sessions, only_always=state.has_failed_table)
@@ -142,8 +145,14 @@ class Run:
         if self._cancel.cancelled:
             raise Cancelled("interrupted")
         attempt.throttle_readers(self._monitor.near_limit(attempt.pool.pids))
+        if time.monotonic() >= self._next_watch:
+            self._show_tables()
+
+    def _show_tables(self) -> None:
+        """Every message brings a tick, and a watcher looks at every table, so a run of many calls it less often."""
         if self._watch:
-            self._watch(self._state.table_runs)
+            self._watch(tables := self._state.table_runs)
+            self._next_watch = time.monotonic() + min(0.1, len(tables) // _TABLES_A_MILLISECOND / 1000)
 
     def _clean_up(self, context: RunContext, error: LoaderError) -> None:
         """Tidies the targets over new connections, after an error has ended the last attempt."""

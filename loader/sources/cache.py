@@ -92,8 +92,12 @@ def read_cache(folder: Location, catalog: Catalog, wrapped: bool = False) -> Cac
         )
     cache = Cache()
     found = files_by_stem(folder, cache.warnings, list(catalog.tables))
+    by_stem: dict[str, list[TableName]] = {}
+    for table in catalog:
+        for stem in (table.name.name, table.name.qualified):
+            by_stem.setdefault(stem.lower(), []).append(table.name)
     for stem, file in ((stem, file) for stem, files in found.items() for file in files):
-        names = [table.name for table in catalog if stem in (table.name.name.lower(), table.name.qualified.lower())]
+        names = by_stem.get(stem, [])
         if len(names) > 1:
             choices = " or ".join(name.qualified.lower() + file.name[len(stem) :] for name in names)
             raise ConfigError(f"{file} could be for more than one table. Rename it {choices}.")

@@ -82,8 +82,7 @@ def drop_column(draft: Draft, name: str) -> None:
     Migrations often drop those with dynamic SQL, which this parser cannot follow.
     """
     if draft.has(name):
-        column = draft.column(name)
-        draft.columns.remove(column)
+        column = draft.columns.pop(name.lower())
         draft.indexes = [i for i in draft.indexes if column.name not in i.columns + i.include]
         draft.foreign_keys = [key for key in draft.foreign_keys if column.name not in key.columns]
         draft.checks = [check for check in draft.checks if not _mentions(check[1], name)]

@@ -9,25 +9,26 @@ from loader.catalog.model import Column, ForeignKey, Index, Table, TableName, fi
 @dataclass
 class Draft:
     name: TableName
-    columns: list[Column] = field(default_factory=list)
+    columns: dict[str, Column] = field(default_factory=dict)  # in order, by their names in lower case
     indexes: list[Index] = field(default_factory=list)
     foreign_keys: list[ForeignKey] = field(default_factory=list)
     checks: list[tuple[str | None, str]] = field(default_factory=list)
     default_names: dict[str, str] = field(default_factory=dict)  # constraint, in lower case -> column
 
     def column(self, name: str) -> Column:
-        return find_column(self.columns, name, str(self.name))
+        return self.columns.get(name.lower()) or find_column(self.columns.values(), name, str(self.name))
 
     def has(self, name: str) -> bool:
-        return any(column.name.lower() == name.lower() for column in self.columns)
+        return name.lower() in self.columns
 
     def spell(self, names: tuple[str, ...]) -> tuple[str, ...]:
         """Returns these column names in the case in which they were declared."""
         return tuple(self.column(name).name for name in names)
 
     def change_column(self, column_name: str, **changes: Any) -> None:
-        column = self.column(column_name)
-        self.columns[self.columns.index(column)] = replace(column, **changes)
+        self.columns[column_name.lower()] = replace(self.column(column_name), **changes)
+        if "name" in changes:
+            self.columns = {column.name.lower(): column for column in self.columns.values()}
 
     def settle(self) -> None:
         """Checks that keys and indexes name real columns, or raises ConfigError. Makes the primary key NOT NULL.
@@ -50,4 +51,5 @@ class Draft:
             self.change_column(name, nullable=False)
 
     def table(self) -> Table:
-        return Table(self.name, tuple(self.columns), tuple(self.indexes), tuple(self.foreign_keys), tuple(self.checks))
+        columns = tuple(self.columns.values())
+        return Table(self.name, columns, tuple(self.indexes), tuple(self.foreign_keys), tuple(self.checks))

@@ -45,7 +45,7 @@ class Elements:
             column = Column(name, SqlType("rowversion"), generated=True)
         else:
             column = read_type(cursor, name, self.aliases)
-        self.draft.columns.append(column)
+        self.draft.columns[name.lower()] = column
         self.options(name)
 
     def options(self, name: str) -> None:

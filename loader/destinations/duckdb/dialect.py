@@ -87,8 +87,9 @@ class DuckDialect(SqlDialect):
         # Shaped like the table, which it may become.
         given = set(stage.column_names) - stage.parent_keys
         own = [c for c in stage.table.writable if c.name in given or c.type.family == "other"]
-        extra = [c for c in stage.columns if c.name not in (column.name for column in own)]
-        columns = [portable.column_definition(self.db, c, nullable=c.optional or c in extra) for c in own + extra]
+        names = {column.name for column in own}
+        columns = [portable.column_definition(self.db, c, nullable=c.optional) for c in own]
+        columns += [portable.column_definition(self.db, c, nullable=True) for c in stage.columns if c.name not in names]
         self.db.execute(f"CREATE TABLE {self.db.relation(stage.name)} ({', '.join(columns)})")
         return replace(stage, method="arrow")
 

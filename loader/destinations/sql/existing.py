@@ -176,11 +176,14 @@ def refine(live: Table, described: Table | None) -> Table:
 
     # The loader creates its tables without their computed columns, but an extract may still hold their values.
     # They are put back in their places, since a file without a header goes by the order.
-    columns, place = list(map(refined, live.columns)), 0
+    present, before = {column.name.lower() for column in live.columns}, ""
+    following: dict[str, list[Column]] = {}  # by the live column that they come after
     for name, column in known.items():
-        if name in (present := [one.name.lower() for one in columns]):
-            place = present.index(name) + 1
+        if name in present:
+            before = name
         elif not column.writable:
-            columns.insert(place, column)
-            place += 1
+            following.setdefault(before, []).append(column)
+    columns = following.pop("", [])
+    for column in live.columns:
+        columns += [refined(column), *following.pop(column.name.lower(), ())]
     return replace(live, columns=tuple(columns))

@@ -42,6 +42,7 @@ class OrphanHandler:
         self._dialect, self._db, self._tables, self._group = dialect, dialect.db, tables, group
         self._outcomes, self._scratch, self._check_only = outcomes, scratch, check_only
         self._rejected: dict[TableName, RejectedRows] = {}
+        self._parents_of = {s.table.name: [key.parent for key in s.table.foreign_keys] for s in group}
 
     def finish(self) -> None:
         """Drops the tables that hold the rejected rows. After an error, the rollback removes them."""
@@ -55,8 +56,8 @@ class OrphanHandler:
         """
         if pending[name].options.orphans == "fail":
             return
-        parents = {own: [k.parent for k in s.table.foreign_keys if k.parent in pending] for own, s in pending.items()}
-        cycle = [pending[other] for other in reachable(parents, [name]) if pending[other].options.orphans != "fail"]
+        ancestors = reachable(self._parents_of, [name], within=pending)
+        cycle = [pending[other] for other in ancestors if pending[other].options.orphans != "fail"]
         links = [link for staged in cycle for link in self._links(staged)]
         for staged in cycle if links else ():
             self._dialect.prepare_joins(staged)

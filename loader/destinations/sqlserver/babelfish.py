@@ -173,10 +173,11 @@ class Babelfish(Variant):
         def spell(table: TableName, listed: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(columns.get(table, {}).get(name, name) for name in listed)
 
+        declared = {(t.name, c.name.lower(), c.type) for t in scripts for c in t.columns if c.type.name in _SCALED}
+
         def column(table: Table, found: Column) -> Column:
             found = replace(found, name=spell(table.name, (found.name,))[0])
-            declared = scripts.tables[table.name].columns if table.name in scripts.tables else ()
-            as_declared = any((c.name.lower(), c.type) == (found.name.lower(), found.type) for c in declared)
+            as_declared = (table.name, found.name.lower(), found.type) in declared
             if found.type.name in _SCALED and found.type.scale == 6 and not as_declared:
                 return replace(found, type=replace(found.type, scale=7))
             return found

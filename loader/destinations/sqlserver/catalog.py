@@ -181,10 +181,11 @@ def read_catalog(db: Connection) -> Catalog:
     names = {key: name for key, name in table_names(db).items() if not name.name.startswith(OWN_PREFIX)}
     catalog = Catalog()
     if names:
-        columns, keys, foreign = _columns(db, names), indexes(db), foreign_keys(db, names)
+        columns, keys, foreign = _columns(db, names), indexes(db), defaultdict(list)
+        for child, key in foreign_keys(db, names):
+            foreign[child.qualified].append(key)
         namesakes = Counter(names.values())
         for table_id, name in names.items():
-            own = tuple(key for child, key in foreign if child.qualified == name.qualified)
-            table = Table(name, tuple(columns[table_id]), tuple(keys[table_id]), own)
+            table = Table(name, tuple(columns[table_id]), tuple(keys[table_id]), tuple(foreign[name.qualified]))
             catalog.add(replace(table, unusable=case_clash(table, namesakes[name])))
     return catalog

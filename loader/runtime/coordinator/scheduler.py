@@ -39,6 +39,7 @@ class Scheduler:
         self._pool, self._sessions, self._budget, self._builds = pool, sessions, budget, builds
         self._all_groups = groups
         self._groups = {table: group for group in groups for table in group.tables}
+        self._unstaged = {group: list(group.tables) for group in groups}  # Staged tables are dropped from the end.
         self._waiting = sorted(self._groups, key=lambda table: -table.plan.size)
         self._running: dict[int, _RunningJob] = {}  # by the job's number
         self._jobs_begun = 0
@@ -158,7 +159,10 @@ class Scheduler:
             self._fail(table, reply.error)
 
     def _publish_if_staged(self, group: PublishGroup) -> None:
-        if all(member.phase == "staged" and not member.error for member in group.tables):
+        unstaged = self._unstaged[group]
+        while unstaged and unstaged[-1].phase == "staged":
+            unstaged.pop()
+        if not unstaged and all(member.phase == "staged" and not member.error for member in group.tables):
             group.begin_publishing()
             self._publish_next(group)
 
