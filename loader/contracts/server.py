@@ -69,4 +69,7 @@ class Server(Protocol):
     def drop(self, database: str) -> None:
         """Ends the sessions in a database, and drops it."""
 
+    def rest(self) -> None:
+        """Gives back any memory that it can, before a step that needs it."""
+
     def close(self) -> None: ...

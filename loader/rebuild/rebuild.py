@@ -87,6 +87,7 @@ class _Rebuild:
         try:
             self._create()
             settings = schema.create(self._server, databases.next, self._cancel)
+            self._server.rest()
             self.result, guards = fill(settings)
             if self.result.success:
                 with step("checking the new database", announce=False):

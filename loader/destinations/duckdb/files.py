@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 from loader.catalog import TableName
@@ -166,27 +167,28 @@ def drop(file: Path, wait: float) -> None:
         _remove_leftovers(file)
 
 
-def _end_with_parent() -> None:
+def _read_requests(requests: "SimpleQueue[tuple[str, Sequence[object]]]") -> None:
     """The run's lock ends with the parent, and nothing may be renamed without it."""
-    os.read(0, 1)
-    os._exit(1)
+    try:
+        while True:
+            requests.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(1)
 
 
 def _serve(*functions: Callable[..., object]) -> None:
-    try:
-        name, arguments = pickle.load(sys.stdin.buffer)
-    except EOFError:
-        return
     if sys.platform == "win32":  # There a library can hang as it loads, if another thread is reading the input.
         import duckdb  # noqa: F401
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    try:
-        result = {function.__name__: function for function in functions}[name](*arguments)
-    except Exception as error:
-        result = TargetError(str(explain(error)))
-    sys.stdout.buffer.write(pickle.dumps(result))
-    sys.stdout.buffer.flush()
-    os._exit(0)
+    requests: SimpleQueue[tuple[str, Sequence[object]]] = SimpleQueue()
+    threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
+    while True:
+        name, arguments = requests.get()
+        try:
+            result = {function.__name__: function for function in functions}[name](*arguments)
+        except Exception as error:
+            result = TargetError(str(explain(error)))
+        sys.stdout.buffer.write(pickle.dumps(result))
+        sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Treats the folder of a DuckDB file as its server, and the files in it as databases.
 
 Nothing here opens a database. DuckDB's library would stay in this process's memory for the whole run, so `files.py`
-does that work in a process that ends at once.
+does that work in a process of its own, which is ended before the rows are loaded.
 """
 
 import os
@@ -33,6 +33,7 @@ class DuckServer:
         self._path = Path(os.path.realpath(path))
         self._wait = min(timeout, _LONGEST_WAIT_SECONDS)
         self._lock = LockFile(Path(f"{self._path}.loader-lock"))
+        self._files = _FilesProcess()
         self.database = self._path.stem
         self.longest_name = 255 - len(os.fsencode(f"{self._path.suffix}.wal.checkpoint"))
 
@@ -59,7 +60,9 @@ class DuckServer:
 
     def refuse_running_load(self) -> None:
         """A load's lock is the one that any program takes to write to the file."""
-        if self._path.is_file() and (refusal := _in_child("writer", self._path, min(self._wait, _DYING_SECONDS))):
+        if self._path.is_file() and (
+            refusal := self._files.call("writer", self._path, min(self._wait, _DYING_SECONDS))
+        ):
             raise Busy(refusal)
 
     def databases(self) -> list[str]:
@@ -71,23 +74,23 @@ class DuckServer:
         return [self.database, *others] if self._path.exists() else others
 
     def contents(self, database: str) -> Contents:
-        found: Contents = _in_child("contents", self._file(database), self._wait)
+        found: Contents = self._files.call("contents", self._file(database), self._wait)
         return found
 
     def create(self, database: str) -> list[str]:
         # Others may read the new rows only if they could read the old ones.
         mode = stat.S_IMODE(self._path.stat().st_mode) | 0o600 if self._path.exists() else None
-        _in_child("create", self._file(database), Path(f"{self._path}.loader-new"), mode)
+        self._files.call("create", self._file(database), Path(f"{self._path}.loader-new"), mode)
         return []
 
     def mark(self, database: str) -> None:
-        _in_child("mark", self._file(database))
+        self._files.call("mark", self._file(database))
 
     def copy_access(self, database: str) -> list[str]:
         """This is the last step before the swap, so it also takes the file's present name out of its stored SQL."""
         file = self._file(database)
         built_as, final = (path.name.partition(".")[0] for path in (file, self._path))  # as DuckDB names a catalog
-        warnings: list[str] = _in_child("drop_own_name", file, built_as if built_as != final else None)
+        warnings: list[str] = self._files.call("drop_own_name", file, built_as if built_as != final else None)
         if self._path.exists():
             old = self._path.stat()
             try:
@@ -100,31 +103,56 @@ class DuckServer:
         return warnings
 
     def rename(self, renames: Sequence[tuple[str, str]]) -> None:
-        _in_child("rename", [(self._file(old), self._file(new)) for old, new in renames], self._wait)
+        self._files.call("rename", [(self._file(old), self._file(new)) for old, new in renames], self._wait)
 
     def reopen(self, database: str) -> None:
         """Users are kept out only by a lock, which ends with its process."""
 
     def drop(self, database: str) -> None:
-        _in_child("drop", self._file(database), self._wait)
+        self._files.call("drop", self._file(database), self._wait)
+
+    def rest(self) -> None:
+        self._files.end()
 
     def close(self) -> None:
+        self._files.end()
         self._lock.release()
 
 
-def _in_child(function: str, *arguments: object) -> Any:
-    """Calls a function of `files.py` in a new process, which ends as soon as its input is closed."""
-    command = [sys.executable, "-P", "-m", f"{__package__}.files"]
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[3]) + os.pathsep + os.pathsep.join(sys.path)}
-    with system.signals_blocked():
-        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, bufsize=0)
-    with child:
+class _FilesProcess:
+    """Calls the functions of `files.py` in another process, which ends as soon as its input is closed."""
+
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def _started(self) -> subprocess.Popen[bytes]:
+        if not self._child:
+            command = [sys.executable, "-P", "-m", f"{__package__}.files"]
+            environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[3]), *sys.path])}
+            with system.signals_blocked():
+                self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        return self._child
+
+    def call(self, function: str, *arguments: object) -> Any:
+        child = self._started()
         assert child.stdin and child.stdout
-        with suppress(BrokenPipeError):
-            child.stdin.write(pickle.dumps((function, arguments)))
-        answer = child.stdout.read()
-    if child.returncode or not answer:
-        raise TargetError(f"The process that handles DuckDB's files ended with status {child.returncode}.")
-    if isinstance(result := pickle.loads(answer), LoaderError):
-        raise result
-    return result
+        try:
+            pickle.dump((function, arguments), child.stdin)
+            child.stdin.flush()
+            if isinstance(result := pickle.load(child.stdout), LoaderError):
+                raise result
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self.end()
+            raise TargetError(
+                f"The process that handles DuckDB's files ended with status {child.returncode}."
+            ) from None
+        except BaseException:  # The process may still be at work, or have a file open.
+            self.end()
+            raise
+        return result
+
+    def end(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            with suppress(OSError), child:  # This closes its pipes, and waits for it.
+                pass

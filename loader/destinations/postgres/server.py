@@ -175,6 +175,9 @@ class PostgresServer:
     def drop(self, database: str) -> None:
         Eviction(self._db, self._timeout).execute(f"DROP DATABASE IF EXISTS {self._db.quote(database)}", [database])
 
+    def rest(self) -> None:
+        """A connection takes little memory."""
+
     def close(self) -> None:
         with suppress(TargetError):  # The server frees a closed connection's locks too, but a moment later.
             if not self._db.in_transaction():

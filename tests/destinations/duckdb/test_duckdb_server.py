@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 
 import duckdb
+import psutil
 import pytest
 
 from loader.catalog import TableName
@@ -38,8 +39,13 @@ def test_a_swap_through_a_link_keeps_logged_rows_the_mode_and_defaults(tmp_path)
     for stale in ("dev__next", "dev__swap"):
         (folder / f"{stale}.duckdb.wal").write_bytes((folder / "dev.duckdb.wal").read_bytes())
     server = DuckDB(link).server(1)
+    before = set(psutil.Process().children())
     server.create("dev__next")
+    [child] = (one for one in set(psutil.Process().children()) - before if "duckdb.files" in one.cmdline()[-1])
     server.mark("dev__next")
+    assert child.is_running()
+    server.rest()
+    assert not child.is_running()
     execute(
         folder / "dev__next.duckdb",
         "CREATE SEQUENCE ids; CREATE TABLE t (id int PRIMARY KEY DEFAULT nextval('dev__next.main.ids'), n int); "

@@ -173,6 +173,9 @@ class Instance:
             with _needing(f"{_CREATOR}, or to own the database", f"drop {database}"):
                 self._engine.drop(database)
 
+    def rest(self) -> None:
+        """A connection takes little memory."""
+
     def close(self) -> None:
         self._master.close()
 
