@@ -116,7 +116,7 @@ def special_tables() -> list[str]:
     sent = []
     for length in (1, None):
         db = Transcript({"COL_LENGTH": [(length,) * 5], "SELECT HAS_PERMS": [(1,)], "SUM(": [(1,)], "COUNT": [(1,)]})
-        features.read_features(db, {})
+        features.read_features(db, catalog.with_history_tables(db, {1: TABLE}) if length else {})
         features.hides_rows(db, TABLE)
         sent += db.sent
     return sent
@@ -125,7 +125,7 @@ def special_tables() -> list[str]:
 def pausing_indexes() -> list[str]:
     db = Transcript({})
     with patch.object(catalog, "indexes", return_value={1: [Index("i", ("a",))]}):
-        catalog.pausable_indexes(db, {1: TABLE}, [TABLE], enabled=True)
+        catalog.pausable_indexes(db, {1: TABLE}, enabled=True)
     return db.sent
 
 

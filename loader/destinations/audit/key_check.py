@@ -15,10 +15,11 @@ class KeysOnlyDialect(DuckDialect):
         table = stage.table
         keys = [key.columns for key in table.unique_keys] + [key.columns for key in table.foreign_keys]
         keys.append(stage.natural_key)
-        keys += [key.parent_columns for other in tables for key in other.foreign_keys if key.parent == table.name]
+        keys += [key.parent_columns for _, key in self._keys_to(table.name, tables)]
         if stage.method == WHOLE_ROWS:
             keys.append(tuple(column.name for column in stage.columns if column != POSITION_COLUMN))
-        columns = (*(c for c in stage.columns if any(c.name in key for key in keys)), POSITION_COLUMN)
+        names = {name for key in keys for name in key}
+        columns = (*(c for c in stage.columns if c.name in names), POSITION_COLUMN)
         lines = (f"{self.db.quote(column.name)} {portable.type_name(column.type)}" for column in columns)
         self.db.execute(f"CREATE TABLE {self.db.relation(stage.name)} ({', '.join(lines)})")
         return replace(stage, columns=columns, method="")

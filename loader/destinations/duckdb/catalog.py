@@ -19,6 +19,10 @@ def table_names(db: Connection) -> list[TableName]:
 
 def numbered_columns(db: Connection) -> dict[tuple[TableName, str], sequences.DuckSequence]:
     """The sequence of each table and column whose default is a sequence's next value."""
+    return db.remembered("numbered columns", lambda: _read_numbered_columns(db))
+
+
+def _read_numbered_columns(db: Connection) -> dict[tuple[TableName, str], sequences.DuckSequence]:
     rows = db.query(
         f"SELECT schema_name, table_name, column_name, column_default FROM duckdb_columns() WHERE {_HERE} "
         "AND column_default LIKE '%nextval(%'"

@@ -112,6 +112,13 @@ class DuckConnection(Connection):
     def has_triggers(self, table: TableName) -> bool:
         return any(trigger.table == table for trigger in read_triggers(self))
 
+    def defaults_of(self, table: TableName) -> dict[str, str]:
+        """The information schema would describe every table before it filtered them."""
+        if '"' in table.qualified:  # Not every version of the pragma can read such a name.
+            return super().defaults_of(table)
+        described = f"pragma_table_info({literal(self.relation(table))})"
+        return dict(self.query(f"SELECT name, dflt_value FROM {described} WHERE dflt_value IS NOT NULL"))
+
     def comparable(self, value: str, kind: SqlType) -> str:
         if kind.is_number_as_text:  # 1.50 is 1.5
             return rf"regexp_replace({value}, '(\.\d*[1-9])0+$|\.0+$', '\1')"

@@ -4,7 +4,7 @@ Keys are checked by query and never declared: a declared key is an index that mu
 So a table that the loader made is described by the T-SQL stored for it, and is replaced by renaming its stage.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from loader.catalog.compare import combine
 from loader.contracts import POSITION, Stage, Staged
 from loader.destinations.duckdb import catalog, uniqueness
 from loader.destinations.duckdb.connection import ALIAS, DuckConnection
-from loader.destinations.duckdb.triggers import read_triggers
+from loader.destinations.duckdb.triggers import read_triggers, triggers_of
 from loader.destinations.sql import existing, portable
 from loader.destinations.sql.dialect import SqlDialect, Suspension
 from loader.destinations.sql.keys import ChildKey, declared_keys, is_stored
@@ -50,6 +50,23 @@ class DuckDialect(SqlDialect):
 
     def table_names(self) -> list[TableName]:
         return catalog.table_names(self.db)
+
+    def _present(self) -> set[TableName]:
+        """No other program can change the file while we have it open. Stages may be missing."""
+        return self.db.remembered("tables", lambda: set(self.table_names()))
+
+    def existing(self, names: Collection[TableName]) -> set[TableName]:
+        return self._present().intersection(names)
+
+    def _keys_to(self, parent: TableName, tables: Catalog) -> list[ChildKey]:
+        def by_parent() -> dict[TableName, list[ChildKey]]:
+            found: dict[TableName, list[ChildKey]] = {}
+            for table in tables:
+                for key in table.foreign_keys:
+                    found.setdefault(key.parent, []).append((table.name, key))
+            return found
+
+        return self.db.remembered("keys by parent", by_parent).get(parent, [])
 
     def read_catalog(self, schema: Catalog, state: State) -> Catalog:
         stored, self._live = state.definitions(), catalog.read_catalog(self.db)
@@ -111,21 +128,25 @@ class DuckDialect(SqlDialect):
     def create_table(self, table: Table, tables: Catalog) -> None:
         columns = ", ".join(portable.column_definition(self.db, column) for column in table.writable)
         self.db.execute(f"CREATE TABLE {self.db.relation(table.name)} ({columns})")
+        self._present().add(table.name)
 
     def prepare_publish(self, group: Sequence[Staged]) -> None:
         self.db.allow(self.db.allowance.engine_bytes, self.db.allowance.threads)
 
     def suspension(self, group: Sequence[Staged], new_keys: Sequence[ChildKey], tables: Catalog) -> Suspension:
         """There are no keys to drop. DuckDB cannot disable a trigger, so each is dropped and then created again."""
-        db, members, present = self.db, {staged.table.name for staged in group}, set(self.table_names())
+        db, members, present = self.db, dict.fromkeys(staged.table.name for staged in group), self._present()
+        referring = dict.fromkeys(child for name in members for child, _ in self._keys_to(name, tables))
         children = [  # Only the keys that touch the group are kept, so that no other table can stop it.
-            replace(table, foreign_keys=tuple(k for k in table.foreign_keys if members & {table.name, k.parent}))
-            for table in tables
-            if table.name in present and table.foreign_keys
+            table
+            if name in members
+            else replace(table, foreign_keys=tuple(k for k in table.foreign_keys if k.parent in members))
+            for name in members | referring
+            if name in present and (table := tables.tables.get(name))
         ]
         keys = [(child, key) for child, key in declared_keys(children, tables) if key.parent in present]
-        quiet = {staged.table.name for staged in group if not staged.options.fire_triggers} & self._foreign
-        triggers = [trigger for trigger in read_triggers(db) if trigger.table in quiet] if quiet else []
+        quiet = [staged.table.name for staged in group if not staged.options.fire_triggers]
+        triggers = [trigger for name in quiet if name in self._foreign for trigger in triggers_of(db, name)]
         return Suspension(
             keys,
             [(child, key) for child, key in keys if is_stored(child, key, tables)],
@@ -151,7 +172,7 @@ class DuckDialect(SqlDialect):
 
     def sequences_of(self, table: Table) -> dict[str, IdSequence]:
         found = catalog.numbered_columns(self.db) if table.name in self._foreign else {}
-        return {column: sequence for (name, column), sequence in found.items() if name == table.name}
+        return {c.name: found[table.name, c.name] for c in table.columns if (table.name, c.name) in found}
 
     def numberings(self, staged: Staged) -> list[Numbering]:
         name, columns = staged.table.name, filter(takes_ids, staged.table.writable)
@@ -188,13 +209,17 @@ class DuckDialect(SqlDialect):
         db.execute("DROP TABLE _loader_changed")
         return count
 
+    def can_adopt(self, staged: Staged) -> bool:
+        options = staged.options
+        if options.mode != "replace" or options.references or options.keep_last or options.orphans != "fail":
+            return False
+        return not (staged.left_to_database or staged.table.name in self._foreign)
+
     def adopt_stage(self, staged: Staged) -> bool:
         db, table, options = self.db, staged.table, staged.options
         if options.mode != "replace" and table.name in self._outdated:
             raise DataError("the scripts have changed the table's columns. Load it once with --mode replace")
-        if options.mode != "replace" or options.references or options.keep_last or options.orphans != "fail":
-            return False
-        if staged.left_to_database or table.name in self._foreign:
+        if not self.can_adopt(staged):
             return False
         target = db.relation(table.name)
         db.execute(f"DROP TABLE {target}")

@@ -12,6 +12,18 @@ class Trigger(NamedTuple):
     definition: str
 
 
+def triggers_of(db: Connection, table: TableName) -> list[Trigger]:
+    """A publish restores those that it drops, so only a script changes them."""
+
+    def by_table() -> dict[TableName, list[Trigger]]:
+        found: dict[TableName, list[Trigger]] = {}
+        for trigger in read_triggers(db):
+            found.setdefault(trigger.table, []).append(trigger)
+        return found
+
+    return db.remembered("triggers", by_table).get(table, [])
+
+
 def read_triggers(db: Connection) -> list[Trigger]:
     if not db.query("SELECT 1 WHERE version() NOT LIKE 'v1.%'"):  # Triggers came with DuckDB 2.
         return []

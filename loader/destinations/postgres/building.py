@@ -45,9 +45,9 @@ class PostgresBuildDialect(BuildDialect):
 
     def drop_foreign_keys(self, tables: Collection[TableName]) -> list[Step]:
         db, steps = self._db, []
-        oids = catalog.listed(oid for oid, name in self._names.items() if name in tables)
+        oids = catalog.listed(family.oid for family in catalog.families(db, tables).values())
         touching = f"conrelid IN {oids} OR confrelid IN {oids}"
-        for child, key, definition, relation in catalog.foreign_keys(db, self._names, touching):
+        for child, key, definition, relation in catalog.foreign_keys(db, touching):
             constraint = f"CONSTRAINT {db.quote(str(key.name))}"
             add = f"ALTER TABLE {relation} ADD {constraint} {definition.removesuffix(' NOT VALID')}"
             steps.append(Step(child, [add, *(sql for (sql,) in db.query(_COMMENT, relation, key.name))], key=key))

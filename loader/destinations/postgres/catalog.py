@@ -1,6 +1,6 @@
 """PostgreSQL's live catalog. It is read from pg_catalog, which needs no right to any table."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -61,6 +61,11 @@ def table_names(db: Connection) -> dict[int, TableName]:
     return {oid: db.table_name(schema, name) for oid, schema, name in db.query(_TABLES)}
 
 
+def existing_tables(db: Connection, names: Collection[TableName]) -> set[TableName]:
+    rows = db.query(f"{_TABLES} AND c.relname = ANY (CAST(? AS name[]))", [table.name for table in names])
+    return {db.table_name(schema, name) for _, schema, name in rows}.intersection(names)
+
+
 def oid_of(db: Connection, table: TableName) -> int:
     return int(db.query("SELECT CAST(? AS text)::regclass::oid", db.relation(table))[0][0])
 
@@ -84,25 +89,38 @@ def partitions(db: Connection, table: int) -> set[int]:
     return {table, *(oid for (oid,) in db.query(f"SELECT relid::oid FROM pg_partition_tree({table})"))}
 
 
-def ancestors(db: Connection, table: int) -> set[int]:
-    return {oid for (oid,) in db.query(f"SELECT relid::oid FROM pg_partition_ancestors({table})")}
+class Family(NamedTuple):
+    oid: int
+    partitions: set[int]  # at every level, with the table itself
+    ancestors: list[int]
+
+
+def families(db: Connection, tables: Collection[TableName]) -> dict[TableName, Family]:
+    rows = db.query(
+        "SELECT own::oid, ARRAY(SELECT relid::oid FROM pg_partition_tree(own)), "
+        "ARRAY(SELECT relid::oid FROM pg_partition_ancestors(own)) "
+        "FROM unnest(CAST(CAST(? AS text[]) AS regclass[])) WITH ORDINALITY AS t (own, place) ORDER BY place",
+        [db.relation(table) for table in tables],
+    )
+    return {name: Family(oid, {oid, *below}, above) for name, (oid, below, above) in zip(tables, rows, strict=True)}
 
 
 def listed(oids: Iterable[int]) -> str:
     return f"({', '.join(map(str, oids))})"
 
 
-def foreign_keys(db: Connection, names: dict[int, TableName], where: str = "true") -> list[Key]:
+def foreign_keys(db: Connection, where: str = "true") -> list[Key]:
     rows = db.query(
-        f"SELECT conrelid, conname, {_names('conrelid', 'conkey')}, confrelid, {_names('confrelid', 'confkey')}, "
-        "convalidated, pg_get_constraintdef(oid), conrelid::regclass::text FROM pg_constraint "
-        f"WHERE contype = 'f' AND conparentid = 0 AND ({where})"
+        f"SELECT c.nspname, c.relname, conname, {_names('conrelid', 'conkey')}, p.nspname, p.relname, "
+        f"{_names('confrelid', 'confkey')}, convalidated, pg_get_constraintdef(k.oid), conrelid::regclass::text "
+        f"FROM pg_constraint AS k JOIN ({_TABLES}) AS c ON c.oid = conrelid JOIN ({_TABLES}) AS p ON p.oid = confrelid "
+        f"WHERE contype = 'f' AND conparentid = 0 AND ({where}) ORDER BY k.oid"
     )
-    return [
-        Key(names[child], ForeignKey(name, tuple(own), names[parent], tuple(theirs), trusted=trusted), *written)
-        for child, name, own, parent, theirs, trusted, *written in rows
-        if child in names and parent in names
-    ]
+    found = []
+    for schema, child, name, own, parent_schema, parent, theirs, trusted, *written in rows:
+        key = ForeignKey(name, tuple(own), db.table_name(parent_schema, parent), tuple(theirs), trusted=trusted)
+        found.append(Key(db.table_name(schema, child), key, *written))
+    return found
 
 
 def triggers_and_rules(db: Connection, tables: Iterable[int]) -> list[tuple[str, str, bool]]:
@@ -160,7 +178,7 @@ def read_catalog(db: PostgresConnection) -> Catalog:
             distinct = not nulls_clash and any(table.column(column).nullable for column in key)
             index = Index(name, tuple(key), "primary key" if primary else "unique", nulls_distinct=distinct)
             catalog.add(replace(table, indexes=(*table.indexes, index)))
-    for child, key, *_ in foreign_keys(db, names):
+    for child, key, *_ in foreign_keys(db):
         if child in usable:
             table = catalog.tables[child]
             catalog.add(replace(table, foreign_keys=(*table.foreign_keys, key)))

@@ -123,7 +123,8 @@ class PostgresConnection(Connection):
     def only(self, name: TableName) -> str:
         """A partitioned table is named whole, because its partitions are its rows."""
         relation = self.relation(name)
-        partitioned = self.query("SELECT 1 FROM pg_class WHERE oid = to_regclass(?) AND relkind = 'p'", relation)
+        query = "SELECT 1 FROM pg_class WHERE oid = to_regclass(?) AND relkind = 'p'"
+        partitioned = self.remembered(("partitioned", relation), lambda: self.query(query, relation))
         return relation if partitioned else f"ONLY {relation}"
 
     def has_triggers(self, table: TableName) -> bool:

@@ -1,7 +1,7 @@
 """Publishing in PostgreSQL. Tables are emptied and refilled in place, so they keep their grants and views."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from loader.catalog import MAX, Catalog, Column, ForeignKey, Index, Table, TableName
@@ -81,6 +81,9 @@ class PostgresDialect(SqlDialect):
 
     def table_names(self) -> list[TableName]:
         return list(catalog.table_names(self.db).values())
+
+    def existing(self, names: Collection[TableName]) -> set[TableName]:
+        return catalog.existing_tables(self.db, names)
 
     def read_catalog(self, schema: Catalog, state: State) -> Catalog:
         stored, refined = state.definitions().tables, Catalog()
@@ -166,16 +169,15 @@ class PostgresDialect(SqlDialect):
 
     def suspension(self, group: Sequence[Staged], new_keys: Sequence[ChildKey], tables: Catalog) -> Suspension:
         db = self.db
-        oids = {staged.table.name: catalog.oid_of(db, staged.table.name) for staged in group}
-        parts = {name: catalog.partitions(db, oid) for name, oid in oids.items()}
-        changing = set[int]().union(*parts.values())
+        families = catalog.families(db, [staged.table.name for staged in group])
+        changing = {oid for family in families.values() for oid in family.partitions}
         # A key to a partitioned table reaches the rows of each partition, and its actions would change its holder.
-        referred = changing.union(*(catalog.ancestors(db, oid) for oid in oids.values()))
+        referred = changing.union(*(family.ancestors for family in families.values()))
         # Outgoing keys go too: one check of a whole table is far faster than one a row.
         touched = f"confrelid IN {catalog.listed(referred)} OR conrelid IN {catalog.listed(changing)}"
-        found = catalog.foreign_keys(db, catalog.table_names(db), touched)
+        found = catalog.foreign_keys(db, touched)
         # With partitions, a key may reach a table under another name, so then every key is dropped.
-        dropped = _keys_to_drop(group, found) if referred == set(oids.values()) else found
+        dropped = _keys_to_drop(group, found) if referred == {family.oid for family in families.values()} else found
         added = list(dropped)
         for child, key in new_keys:
             if key.enabled and is_stored(child, key, tables):
@@ -185,7 +187,7 @@ class PostgresDialect(SqlDialect):
         restore = []
         for name in (staged.table.name for staged in group if not staged.options.fire_triggers):
             # Rules are disabled with the triggers, since they too can write to other tables.
-            for relation, what, always in catalog.triggers_and_rules(db, parts[name]):
+            for relation, what, always in catalog.triggers_and_rules(db, families[name].partitions):
                 suspend.append((name, f"ALTER TABLE ONLY {relation} DISABLE {what}"))
                 restore.append((name, f"ALTER TABLE ONLY {relation} ENABLE {'ALWAYS ' if always else ''}{what}"))
         for child, key, definition, relation in added:

@@ -9,20 +9,20 @@ from loader.destinations.sql.sequences import IdSequence
 # Each column whose default is a sequence's next value, and each identity column. A partition's rows take their
 # ids from the partitioned table above it, so that table's identity is listed for the partition too.
 _USES = r"""
-WITH drawn AS (
+WITH drawn AS NOT MATERIALIZED (
     SELECT a.adrelid AS relid, a.adnum AS attnum, d.refobjid AS seqid, false AS is_identity,
         pg_get_expr(a.adbin, a.adrelid) ~ '^\(*nextval\(''([^'']|'''')*''::regclass\)(\)::[a-z ]+(\([0-9,]+\))?)*$'
             AS is_plain
     FROM pg_attrdef AS a JOIN pg_depend AS d ON d.classid = 'pg_attrdef'::regclass AND d.objid = a.oid
     WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid IN (SELECT seqrelid FROM pg_sequence)
-), owned AS (
+), owned AS NOT MATERIALIZED (
     SELECT refobjid AS relid, refobjsubid AS attnum, objid AS seqid, deptype = 'i' AS is_identity FROM pg_depend
     WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass AND deptype IN ('a', 'i')
         AND objid IN (SELECT seqrelid FROM pg_sequence)
 ), uses AS (
     SELECT relid, relid AS holder, attnum, seqid, is_identity FROM drawn WHERE is_plain
     UNION SELECT COALESCE(p.relid::oid, o.relid), o.relid, attnum, seqid, true
-    FROM owned AS o LEFT JOIN pg_partition_tree(o.relid) AS p ON true WHERE is_identity
+    FROM owned AS o LEFT JOIN pg_partition_tree(o.relid) AS p ON true WHERE is_identity AND {}
 )
 SELECT u.relid, a.attname, format('%I.%I', n.nspname, c.relname), seqincrement, seqmin, seqmax, seqstart,
     u.is_identity,
@@ -72,5 +72,6 @@ class PostgresSequence(IdSequence):
 
 def by_column(db: Connection, table: int | None = None) -> dict[tuple[int, str], PostgresSequence]:
     """Keyed by the table's oid and the column's name. Without an oid, those of all tables."""
-    rows = db.query(_USES + ("" if table is None else f"WHERE u.relid = {table}"))
+    owners = f"o.relid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_ancestors({table})) || CAST({table} AS oid))"
+    rows = db.query(_USES.format("true") if table is None else f"{_USES.format(owners)} WHERE u.relid = {table}")
     return {(oid, column): PostgresSequence(db, *described) for oid, column, *described in rows}

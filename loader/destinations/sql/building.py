@@ -153,7 +153,7 @@ class Builder:
         with self._db.transaction():
             for table in created:
                 with blaming(table.name):
-                    dialect.create_schema(table.name.schema)
+                    self._session.create_schema(table.name.schema)
                     dialect.create_table(table, tables)
                     self._session.state.record(table, LastLoad("", "", "", 0))
             if keys := declared_keys(created, tables):
@@ -175,8 +175,8 @@ class Builder:
                 steps += [Step(name, server.gather_statistics(name)) for name in members]
                 for name in names:
                     self._dialect.empty(tables.tables[name])
-                touched = {*members, *(step.table for step in keys)}
-                original = _Original([table for table in tables if table.name in touched], steps + keys).kept_in(file)
+                touched = map(tables.tables.get, {*members, *(step.table for step in keys)})
+                original = _Original(list(filter(None, touched)), steps + keys).kept_in(file)
         except RestartTransaction:
             return False
         for table in original.tables:

@@ -1,9 +1,10 @@
 """One database connection. It also builds the small pieces of SQL, such as quoting, that differ between databases."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 from loader.catalog import SqlType, TableName
 from loader.catalog.ddl import standard_quote
@@ -12,6 +13,12 @@ from loader.catalog.model import DEFAULT_SCHEMA, OwnRows, Selection
 from loader.destinations.sql.backends import Backends, Waiting
 from loader.errors import TargetError
 
+T = TypeVar("T")
+
+DEFAULTS = (
+    "SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, COLUMN_DEFAULT FROM INFORMATION_SCHEMA.COLUMNS "
+    "WHERE COLUMN_DEFAULT IS NOT NULL"
+)
 LOST_TRANSACTION = "it ended the table's transaction, or left one of its own open. Put it around the whole run"
 
 
@@ -44,6 +51,21 @@ class Connection(ABC):
     @abstractmethod
     def current_options(self) -> list[str]:
         """Statements that put the session's options back as they are at present."""
+
+    @cached_property
+    def _facts(self) -> dict[Hashable, Any]:
+        return {}
+
+    def remembered(self, fact: Hashable, read: Callable[[], T]) -> T:
+        """A fact about the catalog, which is read once until `forget` is called."""
+        if fact not in self._facts:
+            self._facts[fact] = read()
+        found: T = self._facts[fact]
+        return found
+
+    def forget(self) -> None:
+        """Is called when a script or a rollback may have changed the catalog."""
+        self._facts.clear()
 
     def restore_options(self, statements: list[str]) -> None:
         for statement in statements:
@@ -130,6 +152,11 @@ class Connection(ABC):
         """Whether the table has a trigger that is enabled at present."""
         return False
 
+    def defaults_of(self, table: TableName) -> dict[str, str]:
+        """The table's defaults as the database spells them, by column."""
+        rows = self.query(f"{DEFAULTS} AND TABLE_NAME = ?", table.name)
+        return {column: default for *owner, column, default in rows if self.table_name(*owner) == table}
+
     def differs(self, old: str, new: str, kind: SqlType) -> str:
         """Text is compared as bytes, since the column's collation may ignore a change of letter case."""
         if kind.family == "text" and not kind.is_number_as_text:
@@ -156,7 +183,12 @@ class Connection(ABC):
         try:
             yield
         except BaseException:
+            self.forget()
             with suppress(TargetError):  # The server may already have rolled back, or gone away.
                 self.execute("ROLLBACK")
             raise
-        self.execute("COMMIT")
+        try:
+            self.execute("COMMIT")
+        except TargetError:
+            self.forget()
+            raise

@@ -1,6 +1,7 @@
 """Work that waits for a table's rows, such as building an index, and the connections that carry it out."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ def startable(waiting: Sequence[Step], running: Iterable[Step], unready: Collect
     A table's own steps keep their order. Foreign keys are listed after them, and may overtake one another.
     """
     in_use: set[TableName] = set()
-    locked = set(unready)
+    locked: set[TableName] = set()
 
     def claim(step: Step) -> None:
         (in_use if step.is_shared else locked).update(step.tables)
@@ -41,7 +42,8 @@ def startable(waiting: Sequence[Step], running: Iterable[Step], unready: Collect
     for step in running:
         claim(step)
     for step in waiting:
-        if step.tables.isdisjoint(locked) and (step.is_shared or step.tables.isdisjoint(in_use)):
+        is_free = not any(table in unready or table in locked for table in step.tables)
+        if is_free and (step.is_shared or step.tables.isdisjoint(in_use)):
             return step
         if not step.key:
             claim(step)
@@ -54,7 +56,9 @@ class StepQueue:
     def __init__(self, connect: Callable[[], Connection], run: RunContext, connections: int) -> None:
         self._connect, self._run, self._connections = connect, run, connections
         self._changed = threading.Condition()
-        self._steps: list[Step] = []
+        self._order: dict[Step, int] = {}
+        self._steps: defaultdict[TableName, list[Step]] = defaultdict(list)
+        self._held: set[Step] = set()  # These lack a table's rows, and so need not be looked at for now.
         self._waiting: list[Step] = []
         self._running: list[Step] = []
         self._unready: set[TableName] = set()  # These tables have yet to get their rows, or have failed.
@@ -65,14 +69,20 @@ class StepQueue:
 
     def add(self, steps: Sequence[Step], unready: Iterable[TableName]) -> None:
         with self._changed:
-            self._steps += steps
-            self._waiting += steps
+            for step in steps:
+                self._order[step] = len(self._order)
+                for table in step.tables:
+                    self._steps[table].append(step)
+            self._held.update(steps)
             self._unready.update(unready)
 
     def release(self, table: TableName) -> None:
         """Lets the table's steps start."""
         with self._changed:
             self._unready.discard(table)
+            ready = [s for s in self._steps[table] if s in self._held and s.tables.isdisjoint(self._unready)]
+            self._held.difference_update(ready)
+            self._waiting += ready
             while self._threads < self._connections:
                 self._threads += 1
                 threading.Thread(target=self._work, daemon=True).start()
@@ -85,11 +95,13 @@ class StepQueue:
         """
         with self._changed:
             self._changed.wait_for(lambda: not (self._running or self._next()))
-            own = [step for step in self._steps if not step.tables.isdisjoint(tables)]
+            own = sorted({step for table in tables for step in self._steps[table]}, key=self._order.__getitem__)
             if error := next((self._errors[step] for step in own if step in self._errors), None):
                 raise error
-            left = [step for step in self._waiting if not step.tables.isdisjoint(tables)]
-            self._waiting = [step for step in self._waiting if step.tables.isdisjoint(tables)]
+            blocked = set(self._waiting).intersection(own)
+            left = [step for step in own if step in self._held or step in blocked]
+            self._held.difference_update(left)
+            self._waiting = [step for step in self._waiting if step not in blocked]
             return left
 
     def check_connections(self) -> None:

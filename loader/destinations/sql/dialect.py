@@ -1,7 +1,7 @@
 """The statements and steps of publishing that differ between databases."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -92,6 +92,10 @@ class SqlDialect(ABC):
     def empty(self, table: Table) -> None:
         """Removes all the table's rows, in a way that a rollback undoes."""
 
+    def existing(self, names: Collection[TableName]) -> set[TableName]:
+        """Those of these tables that exist at present. Each group asks, so it pays not to list every table."""
+        return set(self.table_names()).intersection(names)
+
     def build_dialect(self) -> "BuildDialect | None":
         """How a build strips a table for its rows. Without one, it stages and publishes every table as a load does."""
         return None
@@ -101,6 +105,10 @@ class SqlDialect(ABC):
 
     def prepare_joins(self, staged: Staged) -> None:  # noqa: B027, as only some databases need it
         """Gathers the statistics that the server needs to plan joins with the stage."""
+
+    def can_adopt(self, staged: Staged) -> bool:
+        """Whether `adopt_stage` will replace the table, whatever that holds."""
+        return False
 
     def adopt_stage(self, staged: Staged) -> bool:
         """Turns the stage itself into the table where that can be done, and says whether it did."""

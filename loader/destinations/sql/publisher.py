@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, final
 
 from loader.catalog import Table, TableName
-from loader.catalog.graph import reachable
 from loader.contracts import LastLoad, Outcome, Script, Staged
 from loader.destinations.sql.blame import blaming
 from loader.destinations.sql.deferred import Step
@@ -88,13 +87,16 @@ class Publisher:
 
     def _create_missing_tables(self) -> list[Table]:
         """Creates the group's missing tables, and any missing parents that their keys need, with no rows."""
-        existing = set(self._dialect.table_names())
-        missing = {t.name: [key.parent for key in t.foreign_keys] for t in self._tables if t.name not in existing}
-        needed = reachable(missing, [staged.table.name for staged in self._group])
-        created = [self._tables.tables[name] for name in needed if name in missing]
+        tables, created = self._tables.tables, list[Table]()
+        asked = set(needed := [staged.table.name for staged in self._group])
+        while known := [tables[name] for name in needed if name in tables]:
+            existing = self._dialect.existing([table.name for table in known])
+            created += (missing := [table for table in known if table.name not in existing])
+            parents = dict.fromkeys(key.parent for table in missing for key in table.foreign_keys)
+            asked.update(needed := [name for name in parents if name not in asked])
         for table in created:
             with blaming(table.name):
-                self._dialect.create_schema(table.name.schema)
+                self._session.create_schema(table.name.schema)
                 self._dialect.create_table(table, self._tables)
             self._session.state.record(table, LastLoad("", "", "", 0))
         return created
@@ -134,7 +136,8 @@ class Publisher:
     def _transfer_rows(self, numberings: Sequence[Numbering]) -> dict[TableName, int]:
         """Moves each stage's rows into its table and reconciles the counts. Returns how many rows each table holds."""
         db, dialect = self._db, self._dialect
-        for staged in self._to_move:
+        # Where every stage takes its table's place, nothing reads the old rows in the meantime.
+        for staged in () if all(map(dialect.can_adopt, self._group)) else self._to_move:
             if staged.options.mode == "replace":
                 with blaming(staged.table.name):
                     dialect.empty(staged.table)
@@ -143,6 +146,7 @@ class Publisher:
         row_counts: dict[TableName, int] = {}
         deferred: dict[TableName, Transfer] = {}
         orphans = OrphanHandler(dialect, self._tables, self._group, self._outcomes, self._session.run.scratch)
+        sharing = _by_table(numberings)
         for name, staged in list(pending.items()):
             with blaming(name):
                 orphans.apply(name, pending)
@@ -150,7 +154,7 @@ class Publisher:
                     dialect.prepare_joins(staged)
                 reconciliation = Reconciliation(dialect, staged, self._outcomes[name], triggered)
                 if not (staged.stage.is_table or dialect.adopt_stage(staged)):
-                    deferred[name] = Transfer(dialect, self._tables, reconciliation, dict(pending), numberings)
+                    deferred[name] = Transfer(dialect, self._tables, reconciliation, pending, sharing[name])
                     deferred[name].run()
                 row_counts[name] = reconciliation.check_table()
             del pending[name]
@@ -183,3 +187,15 @@ class Publisher:
         explained.table = table.key
         explained.outcomes = {name: Outcome(before=o.before, after=o.after) for name, o in self._outcomes.items()}
         return explained
+
+
+def _by_table(numberings: Sequence[Numbering]) -> defaultdict[TableName, list[Numbering]]:
+    """For each table, its own numberings and those that share a sequence with them."""
+    by_sequence: defaultdict[str, list[Numbering]] = defaultdict(list)
+    for numbering in numberings:
+        by_sequence[numbering.sequence.name].append(numbering)
+    found: defaultdict[TableName, list[Numbering]] = defaultdict(list)
+    for users in by_sequence.values():
+        for table in {user.table for user in users}:
+            found[table] += users
+    return found

@@ -38,6 +38,7 @@ class ScriptRunner:
             refuse_transaction_statements("it", sql, self._db.dialect)
         if self._restoring is None:
             self._restoring = self._db.current_options()
+        self._db.forget()
         return self._db.execute_script(sql)
 
     def restore_options(self) -> None:

@@ -50,6 +50,7 @@ class SqlSession:
 
     def catalog(self, scripts: Catalog) -> Catalog:
         self.scripts.restore_options()
+        self.db.forget()
         self.tables = self.dialect.read_catalog(scripts, self.state)
         return self.tables
 
@@ -57,9 +58,12 @@ class SqlSession:
         self.scripts.restore_options()
         name = stage.name.name.replace(STAGE_PREFIX, STAGE_PREFIX + self._scratch_prefix, 1)
         self.tables.tables.setdefault(stage.table.name, stage.table)  # A pipeline may define a table of its own.
-        self.dialect.create_schema(stage.name.schema)
+        self.create_schema(stage.name.schema)
         stage = self.dialect.create_stage(replace(stage, name=TableName(stage.name.schema, name)), self.tables)
         return self.builder.with_direct_stage(stage) if self.builder else stage
+
+    def create_schema(self, name: str) -> None:
+        self.db.remembered(("schema", name), lambda: self.dialect.create_schema(name))
 
     def begin_build(self, groups: Sequence[Sequence[Planned]], connections: int) -> None:
         self.scripts.restore_options()

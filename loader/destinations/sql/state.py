@@ -11,7 +11,7 @@ from loader.catalog.ddl import definition
 from loader.catalog.tsql import parse_script
 from loader.contracts import LastLoad
 from loader.destinations.sql.connection import Connection
-from loader.destinations.sql.defaults import MARK, default_marks
+from loader.destinations.sql.defaults import MARK, mark_of, spelled_defaults
 from loader.errors import ConfigError
 
 FORMAT = 1
@@ -58,17 +58,17 @@ class State:
     def history(self) -> dict[TableName, LastLoad]:
         """A table whose defaults have changed since its load is given no settings, and so is loaded again."""
         rows = self._select("table_schema", "table_name", "run_id", "fingerprint", "settings", "row_count", "loaded_at")
-        marks, history = default_marks(self._db) if rows else {}, {}
+        defaults, history = spelled_defaults(self._db) if rows else {}, {}
         for schema, name, run_id, fingerprint, stored, *rest in rows:
             table, settings = TableName(schema, name), re.sub(rf"{MARK}\w+$", "", stored)
-            is_current = stored == settings + marks.get(table, "")
+            is_current = stored == settings + mark_of(defaults.get(table, {}))
             history[table] = LastLoad(run_id, fingerprint, settings if is_current else "", *rest)
         return history
 
     def record(self, table: Table, load: LastLoad, with_definition: bool = True) -> None:
         db = self._db
         has_defaults = load.settings and any(column.default is not None for column in table.columns)
-        mark = default_marks(db, table.name).get(table.name, "") if has_defaults else ""
+        mark = mark_of(db.defaults_of(table.name)) if has_defaults else ""
         # T-SQL cannot describe a key that lets NULLs repeat.
         table = replace(table, indexes=tuple(index for index in table.indexes if not index.nulls_distinct))
         db.execute(

@@ -39,7 +39,7 @@ class Transfer:
         }
 
     def _first_id(self, column: Column, numberings: Sequence[Numbering]) -> int:
-        """The id for the first new row. `numberings` are those of the whole group."""
+        """The id for the first new row. `numberings` has all of the group's that draw on the table's sequences."""
         db, table = self._db, self._staged.table.name
         if own := next((one for one in numberings if (one.table, one.column.name) == (table, column.name)), None):
             for other in numberings:  # A table that was loaded a moment ago may share the sequence.

@@ -78,13 +78,18 @@ class SqlServerBuildDialect(BuildDialect):
     def __init__(self, db: Connection, variant: Variant) -> None:
         self._db, self._variant = db, variant
         self._names: dict[int, TableName] = {}
+        self._ids: dict[TableName, int] = {}
 
     def begin(self) -> None:
         """A property's value is a sql_variant, which keeps its exact type only if it stays on the server."""
         db = self._db
         self._names = catalog.table_names(db)
+        self._ids = {name: table_id for table_id, name in self._names.items()}
         if self._variant.has_special_tables and not self._has_saved_properties():
             db.execute(f"SELECT * INTO {_PROPERTIES} FROM ({_KEY_PROPERTIES}) AS found")
+
+    def _own(self, tables: Collection[TableName]) -> dict[int, TableName]:
+        return {self._ids[table]: table for table in tables if table in self._ids}
 
     def _has_saved_properties(self) -> bool:
         return self._db.query("SELECT OBJECT_ID(?)", _PROPERTIES) != [(None,)]
@@ -98,10 +103,9 @@ class SqlServerBuildDialect(BuildDialect):
 
     def drop_foreign_keys(self, tables: Collection[TableName]) -> list[Step]:
         steps = []
-        for child, key in catalog.foreign_keys(self._db, self._names):
-            if child in tables or key.parent in tables:
-                self._db.execute(f"ALTER TABLE {quote_table(child)} DROP CONSTRAINT {quote(str(key.name))}")
-                steps.append(Step(child, ddl.add_foreign_key(child, replace(key, trusted=key.enabled)), key=key))
+        for child, key in catalog.keys_touching(self._db, self._own(tables)):
+            self._db.execute(f"ALTER TABLE {quote_table(child)} DROP CONSTRAINT {quote(str(key.name))}")
+            steps.append(Step(child, ddl.add_foreign_key(child, replace(key, trusted=key.enabled)), key=key))
         return steps
 
     def drop_indexes_and_triggers(self, table: TableName) -> list[Step]:
@@ -111,7 +115,7 @@ class SqlServerBuildDialect(BuildDialect):
         else:
             steps = drop_indexes(db, table, self._variant.indexes_to_recreate(table))
         last = []
-        for _, trigger in catalog.triggers(db, self._names, [table]):
+        for _, trigger in catalog.triggers(db, self._own([table])):
             db.execute(f"{alter} DISABLE TRIGGER {quote(trigger)}")
             last.append(f"{alter} ENABLE TRIGGER {quote(trigger)}")
         return [*steps, Step(table, last)]

@@ -1,5 +1,6 @@
 """The live catalog, from the sys views of SQL Server 2016 or later."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -10,10 +11,11 @@ from loader.catalog.ddl import quote_table
 from loader.contracts import OWN_PREFIX
 from loader.destinations.sql.connection import Connection
 from loader.destinations.sql.keys import ChildKey
-from loader.destinations.sqlserver.features import columns_if_present
+from loader.destinations.sqlserver.features import among, columns_if_present
 from loader.destinations.sqlserver.statements import COMPRESSION_NOTE, KeyProperty, StoredIndex, pausable
 
 _ACTIONS = ("NO ACTION", "CASCADE", "SET NULL", "SET DEFAULT")
+_MOST_LOOKUPS = 100
 _OF_TABLES = "IN (SELECT object_id FROM sys.tables)"
 
 
@@ -22,12 +24,39 @@ def _unicode(name: str) -> str:
     return f"CAST({name} AS nvarchar(128))"
 
 
-def table_names(db: Connection) -> dict[int, TableName]:
+def table_names(db: Connection, where: str = "1 = 1") -> dict[int, TableName]:
     rows = db.query(
         f"SELECT t.object_id, {_unicode('s.name')}, {_unicode('t.name')} FROM sys.tables AS t "
-        "JOIN sys.schemas AS s ON s.schema_id = t.schema_id WHERE t.is_ms_shipped = 0 ORDER BY s.name, t.name"
+        f"JOIN sys.schemas AS s ON s.schema_id = t.schema_id WHERE t.is_ms_shipped = 0 AND {where} "
+        "ORDER BY s.name, t.name"
     )
     return {table_id: TableName(schema, name) for table_id, schema, name in rows}
+
+
+def ids_of(db: Connection, tables: Collection[TableName]) -> dict[int, TableName]:
+    """Those of these tables that exist, by their ids. Babelfish is trusted to look up only plain names."""
+    is_plain = all(re.fullmatch(r"\w{1,63}", part, re.ASCII) for table in tables for part in table.key)
+    if not (is_plain and 0 < len(tables) <= _MOST_LOOKUPS):
+        wanted = set(tables)
+        return {table_id: name for table_id, name in table_names(db).items() if name in wanted}
+    [ids] = db.query("SELECT " + ", ".join(f"OBJECT_ID(N'{quote_table(table)}', 'U')" for table in tables))
+    return {table_id: table for table_id, table in zip(ids, tables, strict=True) if table_id is not None}
+
+
+def with_history_tables(db: Connection, names: dict[int, TableName]) -> dict[int, TableName]:
+    histories = f"SELECT history_table_id FROM sys.tables WHERE {among('object_id', names)}"
+    return table_names(db, f"t.object_id IN ({histories})") | names
+
+
+def keys_touching(db: Connection, names: dict[int, TableName]) -> list[ChildKey]:
+    """The foreign keys from and to these tables."""
+    touching = f"({among('f.parent_object_id', names)} OR {among('f.referenced_object_id', names)})"
+    ends = db.query(f"SELECT f.parent_object_id, f.referenced_object_id FROM sys.foreign_keys AS f WHERE {touching}")
+    if not (ids := {end for pair in ends if not names.keys().isdisjoint(pair) for end in pair}):
+        return []
+    others = table_names(db, among("t.object_id", ids)) if ids - names.keys() else {}
+    own = set(names.values())
+    return [(child, key) for child, key in foreign_keys(db, others | names, touching) if {child, key.parent} & own]
 
 
 # An alias type goes by the type that it stands for. A built-in one goes by its own name, because some borrow the
@@ -77,14 +106,14 @@ def _columns(db: Connection, names: dict[int, TableName]) -> dict[int, list[Colu
     return columns
 
 
-def indexes(db: Connection) -> dict[int, list[Index]]:
+def indexes(db: Connection, where: str = "1 = 1") -> dict[int, list[Index]]:
     rows = db.query(
         "SELECT i.object_id, i.name, i.type, i.is_primary_key, i.is_unique_constraint, i.is_unique, i.is_disabled, "
         f"i.has_filter, {_unicode('c.name')} FROM sys.indexes AS i "
         "JOIN sys.index_columns AS k ON k.object_id = i.object_id AND k.index_id = i.index_id "
         "JOIN sys.columns AS c ON c.object_id = k.object_id AND c.column_id = k.column_id "
         f"WHERE i.type IN (1, 2) AND i.is_hypothetical = 0 AND k.key_ordinal > 0 AND i.object_id {_OF_TABLES} "
-        "ORDER BY i.object_id, i.index_id, k.key_ordinal"
+        f"AND {where} ORDER BY i.object_id, i.index_id, k.key_ordinal"
     )
     found = defaultdict(list)
     for (table_id, name, layout, primary, constraint, unique, off, filtered), parts in groupby(rows, lambda r: r[:-1]):
@@ -101,14 +130,14 @@ def indexes(db: Connection) -> dict[int, list[Index]]:
     return found
 
 
-def foreign_keys(db: Connection, names: dict[int, TableName]) -> list[ChildKey]:
+def foreign_keys(db: Connection, names: dict[int, TableName], where: str = "1 = 1") -> list[ChildKey]:
     rows = db.query(
         f"SELECT f.parent_object_id, {_unicode('f.name')}, f.referenced_object_id, f.delete_referential_action, "
         "f.update_referential_action, f.is_disabled, f.is_not_trusted, f.is_not_for_replication, "
         f"{_unicode('COL_NAME(k.parent_object_id, k.parent_column_id)')}, "
         f"{_unicode('COL_NAME(k.referenced_object_id, k.referenced_column_id)')} "
         "FROM sys.foreign_keys AS f JOIN sys.foreign_key_columns AS k ON k.constraint_object_id = f.object_id "
-        "ORDER BY f.object_id, k.constraint_column_id"
+        f"WHERE {where} ORDER BY f.object_id, k.constraint_column_id"
     )
     found = []
     for (child, name, parent, delete, update, off, untrusted, unreplicated), parts in groupby(rows, lambda r: r[:-2]):
@@ -120,14 +149,12 @@ def foreign_keys(db: Connection, names: dict[int, TableName]) -> list[ChildKey]:
     return found
 
 
-def pausable_indexes(
-    db: Connection, names: dict[int, TableName], tables: Collection[TableName], enabled: bool
-) -> list[StoredIndex]:
+def pausable_indexes(db: Connection, names: dict[int, TableName], enabled: bool) -> list[StoredIndex]:
     """An enabled index has its compression in sys.partitions. A disabled one has no rows there, but may have a note."""
     chosen = [
         (table_id, name)
-        for table_id, own in indexes(db).items()
-        if names.get(table_id) in tables
+        for table_id, own in indexes(db, among("i.object_id", names)).items()
+        if table_id in names
         for name in pausable(own, enabled)
     ]
     if not chosen:
@@ -150,7 +177,7 @@ def pausable_indexes(
     return [StoredIndex(names[key[0]], key[1], known.get(key, ""), key in notes) for key in chosen]
 
 
-def key_properties(db: Connection, names: dict[int, TableName], keys: Sequence[ChildKey]) -> list[KeyProperty]:
+def key_properties(db: Connection, keys: Sequence[ChildKey]) -> list[KeyProperty]:
     if not keys:
         return []
     wanted = {(child, key.name) for child, key in keys}
@@ -158,13 +185,15 @@ def key_properties(db: Connection, names: dict[int, TableName], keys: Sequence[C
         f"SELECT f.parent_object_id, {_unicode('f.name')}, f.object_id, {_unicode('e.name')} "
         "FROM sys.extended_properties AS e JOIN sys.foreign_keys AS f ON f.object_id = e.major_id WHERE e.class = 1"
     )
+    names = table_names(db, among("t.object_id", {row[0] for row in rows})) if rows else {}
     return [KeyProperty(names[child], key, *rest) for child, key, *rest in rows if (names.get(child), key) in wanted]
 
 
-def triggers(db: Connection, names: dict[int, TableName], tables: Collection[TableName]) -> list[tuple[TableName, str]]:
+def triggers(db: Connection, names: dict[int, TableName]) -> list[tuple[TableName, str]]:
     """The enabled triggers of these tables, less those by which the server itself replicates them."""
-    rows = db.query("SELECT parent_id, name FROM sys.triggers WHERE is_disabled = 0 AND is_ms_shipped = 0")
-    return [(names[table_id], name) for table_id, name in rows if names.get(table_id) in tables]
+    enabled = "SELECT parent_id, name FROM sys.triggers WHERE is_disabled = 0 AND is_ms_shipped = 0"
+    rows = db.query(f"{enabled} AND {among('parent_id', names)}")
+    return [(names[table_id], name) for table_id, name in rows if table_id in names]
 
 
 def case_clash(table: Table, namesakes: int) -> str:

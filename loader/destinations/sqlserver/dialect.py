@@ -1,6 +1,6 @@
 """Publishing in SQL Server. Tables are emptied and refilled in place, so they keep their grants and indexes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -62,6 +62,9 @@ class SqlServerDialect(SqlDialect):
     def table_names(self) -> list[TableName]:
         return list(catalog.table_names(self.db).values())
 
+    def existing(self, names: Collection[TableName]) -> set[TableName]:
+        return set(catalog.ids_of(self.db, names).values())
+
     def read_catalog(self, schema: Catalog, state: State) -> Catalog:
         [(recovery, code_page)] = self.db.query(
             "SELECT CAST(DATABASEPROPERTYEX(DB_NAME(), 'Recovery') AS nvarchar(60)), CAST(COLLATIONPROPERTY("
@@ -93,12 +96,18 @@ class SqlServerDialect(SqlDialect):
             )
         return tables
 
-    def _read_features(self) -> dict[TableName, features.Features]:
-        return features.read_features(self.db, catalog.table_names(self.db)) if self._variant.has_special_tables else {}
+    def _read_features(self, only: dict[int, TableName] | None = None) -> dict[TableName, features.Features]:
+        if not self._variant.has_special_tables:
+            return {}
+        names = catalog.table_names(self.db) if only is None else catalog.with_history_tables(self.db, only)
+        return features.read_features(self.db, names)
 
     def _code_page(self, collation: str | None) -> int | None:
         query = "SELECT CAST(COLLATIONPROPERTY(?, 'CodePage') AS int)"
-        return self.db.query(query, collation)[0][0] if collation else None
+        if not collation:
+            return None
+        code_page: int | None = self.db.remembered((query, collation), lambda: self.db.query(query, collation))[0][0]
+        return code_page
 
     def create_schema(self, name: str) -> None:
         if self.db.query("SELECT SCHEMA_ID(?)", name) == [(None,)]:
@@ -126,18 +135,19 @@ class SqlServerDialect(SqlDialect):
         return SqlServerBuildDialect(self.db, self._variant)
 
     def suspension(self, group: Sequence[Staged], new_keys: Sequence[ChildKey], tables: Catalog) -> Suspension:
-        db, names = self.db, catalog.table_names(self.db)
-        keys = catalog.foreign_keys(db, names)
+        db, options = self.db, {staged.table.name: staged.options for staged in group}
+        names = catalog.ids_of(db, options)
+        keys = catalog.keys_touching(db, names)
         dropped = statements.keys_to_drop(group, keys)
         replaced = [staged.table.name for staged in group if staged.options.mode == "replace"]
-        quiet = [staged.table.name for staged in group if not staged.options.fire_triggers]
+        quiet = {table_id: name for table_id, name in names.items() if not options[name].fire_triggers}
         suspended = statements.Suspended(
             dropped,
-            catalog.key_properties(db, names, dropped),
-            catalog.triggers(db, names, quiet),
+            catalog.key_properties(db, dropped),
+            catalog.triggers(db, quiet),
             self._pausable(replaced, enabled=True),
         )
-        self._features = self._read_features() if replaced else {}
+        self._features = self._read_features(names) if replaced else {}
         suspend, restore = statements.suspend(suspended), statements.restore(suspended, new_keys)
         return Suspension([*keys, *new_keys], [*dropped, *new_keys], suspend, restore)
 
@@ -155,20 +165,24 @@ class SqlServerDialect(SqlDialect):
     def _pausable(self, tables: Sequence[TableName], enabled: bool) -> list[statements.StoredIndex]:
         if not (tables and self._variant.alters_indexes):
             return []
-        return catalog.pausable_indexes(self.db, catalog.table_names(self.db), tables, enabled)
+        return catalog.pausable_indexes(self.db, catalog.ids_of(self.db, tables), enabled)
 
     def droppable_indexes(self, table: TableName) -> list[DroppableIndex]:
         disabled = map(statements.by_disabling, self._pausable([table], enabled=True))
         return [*disabled, *self._variant.indexes_to_recreate(table)]
 
+    def _as_spelled(self, table: TableName) -> list[TableName]:
+        """A user's script may name a table in another letter case, which a case-sensitive database would not find."""
+        return [name for name in self.table_names() if name == table]
+
     def disable_indexes(self, table: TableName) -> int:
-        indexes = self._pausable([table], enabled=True)
+        indexes = self._pausable(self._as_spelled(table), enabled=True)
         for sql in chain.from_iterable(map(statements.disable_index, indexes)):
             self.db.execute(sql)
         return len(indexes)
 
     def rebuild_indexes(self, table: TableName, tables: Catalog) -> int:
-        indexes = self._pausable([table], enabled=False)
+        indexes = self._pausable(self._as_spelled(table), enabled=False)
         for sql in chain.from_iterable(map(statements.rebuild_index, indexes)):
             self.db.execute(sql)
         return len(indexes)

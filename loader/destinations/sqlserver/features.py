@@ -1,5 +1,6 @@
 """The features that make a SQL Server table special: temporal, graph, ledger, replicated and the like."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from loader.catalog import Table, TableName
@@ -8,6 +9,7 @@ from loader.destinations.sql.connection import Connection
 # The values of ledger_type and history_retention_period_unit in sys.tables.
 _LEDGER_HISTORY, _UPDATABLE_LEDGER, _APPEND_ONLY_LEDGER = 1, 2, 3
 _RETENTION_UNITS = {3: "DAYS", 4: "WEEKS", 5: "MONTHS", 6: "YEARS"}
+_LONGEST_LIST = 100
 INDEXED_VIEW_TABLES = (
     "SELECT d.referenced_id FROM sys.sql_expression_dependencies AS d "
     "JOIN sys.views AS v ON v.object_id = d.referencing_id JOIN sys.indexes AS i ON i.object_id = v.object_id "
@@ -98,6 +100,11 @@ def columns_if_present(db: Connection, view: str, alias: str, *names: str) -> li
     return [f"COALESCE({alias}.{name}, 0)" if length else "0" for name, length in zip(names, found, strict=True)]
 
 
+def among(column: str, ids: Collection[int]) -> str:
+    """A condition that spares the server the other tables' rows. A long list would cost more than it saves."""
+    return f"{column} IN ({', '.join(map(str, ids)) or 'NULL'})" if len(ids) <= _LONGEST_LIST else "1 = 1"
+
+
 def _has_control(object_id: str) -> str:
     name = f"QUOTENAME(OBJECT_SCHEMA_NAME({object_id})) + N'.' + QUOTENAME(OBJECT_NAME({object_id}))"
     return f"HAS_PERMS_BY_NAME({name}, 'OBJECT', 'CONTROL') = 1"
@@ -124,9 +131,10 @@ def read_features(db: Connection, names: dict[int, TableName]) -> dict[TableName
         f"CASE WHEN t.temporal_type = 2 AND {_has_control('t.object_id')} AND {_has_control('t.history_table_id')} "
         "THEN 1 ELSE 0 END, "
         "CASE WHEN t.is_replicated = 1 OR t.is_merge_published = 1 OR t.is_tracked_by_cdc = 1 THEN 1 ELSE 0 END "
-        "FROM sys.tables AS t"
+        f"FROM sys.tables AS t WHERE {among('t.object_id', names)}"
     )
-    encrypted = {row[0] for row in db.query("SELECT object_id FROM sys.columns WHERE encryption_type IS NOT NULL")}
+    columns = f"SELECT object_id FROM sys.columns WHERE encryption_type IS NOT NULL AND {among('object_id', names)}"
+    encrypted = {table_id for (table_id,) in db.query(columns)}
     viewed, filtered, has_edges = _under_indexed_views(db), _with_row_filters(db), any(row[2] for row in rows)
     found = {}
     for table_id, node, edge, ledger, period, unit, temporal, history, in_memory, controlled, replicated in rows:

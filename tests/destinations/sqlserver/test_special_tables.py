@@ -24,7 +24,7 @@ def test_the_catalog_queries_run(sqlserver):
         names = catalog.table_names(db)
         assert features.read_features(db, names) == {table: features.Features()}
         assert not features.hides_rows(db, table)
-        [index] = catalog.pausable_indexes(db, names, [table], enabled=True)
+        [index] = catalog.pausable_indexes(db, catalog.ids_of(db, [table]), enabled=True)
     assert (index.table, index.compression.strip("0"), index.has_note) == (table, "", False)
 
 
