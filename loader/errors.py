@@ -120,6 +120,8 @@ def explain(error: BaseException) -> LoaderError:
     else:
         kind = WorkerError
         message = "out of memory" if isinstance(error, MemoryError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, RuntimeError) and str(error) == "can't start new thread":
+            message += ". Raise ulimit -u, or lower --workers"
     return caused_by(kind(message + location), traceback_of(error))
 
 

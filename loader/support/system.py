@@ -149,18 +149,6 @@ def socket_pair() -> tuple[socket.socket, socket.socket]:
     return ends
 
 
-def allow_open_files(count: int) -> None:
-    """Raises this process's soft limit on open files to `count`, if it is lower. The default on macOS is only 256."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if soft != resource.RLIM_INFINITY and soft < count:
-            allowed = count if hard == resource.RLIM_INFINITY else min(count, hard)
-            with suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-
-
 def wait(handles: Sequence[Any], timeout: float | None = None, most: int = _MOST_HANDLES) -> list[Any]:
     """Waits on any number of sockets, pipes and process sentinels, and returns those that are ready.
 

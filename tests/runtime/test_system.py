@@ -18,13 +18,14 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from loader.errors import Cancelled
+from loader.contracts.settings import RunSettings
+from loader.errors import Cancelled, ConfigError
 from loader.runtime.channels import Control
 from loader.runtime.coordinator.pool import WorkerPool
-from loader.runtime.memory import machine
+from loader.runtime.memory import budget, machine, sizing
 from loader.runtime.memory.monitor import MemoryMonitor
 from loader.sources import fastlane
-from loader.support import system
+from loader.support import system, ulimits
 from tests.support import ROOT
 
 MB = 2**20
@@ -214,3 +215,31 @@ def test_the_powershell_setup_checks_python_and_keeps_the_callers_folder(tmp_pat
         assert lines[-3:] == [f"pip in {clone}", f"loader in {clone}", f"loader in {clone}"]
     else:
         assert lines == ["Python 3.11 or later is needed. Name one in $env:PYTHON."]
+
+
+@pytest.mark.parametrize("most", [64, 100, 256])
+def test_under_a_hard_limit_on_open_files_fewer_processes_share_fewer_sockets(most, monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 16)
+    monkeypatch.setattr(ulimits, "most_open_files", lambda: most)
+    bounds, _ = sizing.bounds_and_needs(RunSettings(writers=8), [SimpleNamespace(embedded=False)])
+    with closing(WorkerPool(bounds.readers, bounds.parsers, bounds.writers, [False])) as pool:
+        sockets = 2 * bounds.parsers * (len(pool._chunks) + len(pool._batches[0]))
+    assert (most - 64) / 2 < sockets <= most - 48
+
+
+def test_a_ulimit_that_is_too_low_is_refused_with_one_that_works(monkeypatch):
+    with pytest.raises(ConfigError, match=r"ulimit -n 64\."):
+        budget.within_open_files(budget.most(16, None, 8, [False]), 63)
+    monkeypatch.setattr(ulimits, "_address_space", lambda: (2**29, "-v"))
+    with pytest.raises(ConfigError, match="ulimit -v 655360"):
+        sizing.memory_limit(RunSettings())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits address space")
+def test_a_load_works_under_the_least_ulimits_that_are_named(project):
+    project.schema("CREATE TABLE T (Id int PRIMARY KEY)")
+    project.file("T", [{"Id": 1}])
+    command = ["sh", "-c", 'ulimit -n 64; ulimit -v 655360; exec "$0" -m loader --all', sys.executable]
+    done = subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert project.db.rows("T") == [(1,)]

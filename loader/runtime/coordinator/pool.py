@@ -17,7 +17,7 @@ from loader.runtime import fork_server
 from loader.runtime.channels import Control, PeerGone
 from loader.runtime.messages import Logged
 from loader.runtime.workers.worker import main
-from loader.support import system
+from loader.support import system, ulimits
 
 _SPAWN = multiprocessing.get_context("spawn")
 _STARTING = threading.Lock()
@@ -51,8 +51,11 @@ def _new_process(role: str, *arguments: Any) -> Any:
     if fork_server.running and (forked := fork_server.running.fork(main, (role, *arguments))):
         return forked
     process = _SPAWN.Process(target=main, args=(role, *arguments), name=f"loader {role}")
-    with _STARTING, _script_hidden(), system.signals_blocked(for_multiprocessing=True):
-        process.start()
+    try:
+        with _STARTING, _script_hidden(), system.signals_blocked(for_multiprocessing=True):
+            process.start()
+    except BlockingIOError:
+        raise WorkerError("the system allows no more processes. Raise ulimit -u, or lower --workers") from None
     return process
 
 
@@ -63,7 +66,7 @@ class WorkerPool:
         self._handles = ExitStack()
         self._workers: dict[tuple[str, int, int], Worker] = {}
         self._embedded = embedded
-        system.allow_open_files(2 * parsers * (readers + sum(writers)) + _OTHER_FILES)
+        ulimits.allow_open_files(2 * parsers * (readers + sum(writers)) + _OTHER_FILES)
         self._chunks = [[self._socket_pair() for _ in range(parsers)] for _ in range(readers)]
         self._batches = [[[self._socket_pair() for _ in range(parsers)] for _ in range(count)] for count in writers]
 

@@ -11,6 +11,7 @@ from loader.errors import ConfigError
 _MOST_PARSERS, _MOST_WRITERS = 16, 8
 # Below this much input for each, a process costs more to start than it saves.
 _BYTES_A_PROCESS = 2**18
+_SPARE_FILES = 48  # for sources, reject files and spools, and for what the caller has open
 
 # These sizes were measured on Linux, while the processes worked on ordinary chunks.
 _COMMON = 54 * MB  # the coordinator, and the libraries that all processes share
@@ -110,6 +111,21 @@ def _shrinking(budget: Budget) -> Iterator[Budget]:
         else:
             budget = replace(budget, writers=tuple(min(count, writers - 1) for count in budget.writers))
         yield budget
+
+
+def _open_files(budget: Budget) -> int:
+    """What the coordinator holds, which is more than any worker does: every socket, and pipes for each process."""
+    peers = budget.readers + sum(budget.writers)
+    return 2 * budget.parsers * peers + 3 * (budget.parsers + peers + len(budget.writers)) + _SPARE_FILES
+
+
+def within_open_files(bounds: Budget, most: int | None) -> Budget:
+    """Leaves out processes until their sockets fit under the limit on open files."""
+    for budget in _shrinking(bounds):
+        if most is None or _open_files(budget) <= most:
+            return budget
+    least = _open_files(budget)
+    raise ConfigError(f"A limit of {most} open files is too low. The least that works here is ulimit -n {least}.")
 
 
 def _grown(budget: Budget, needs: Needs, step: int) -> Budget:

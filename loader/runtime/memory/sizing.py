@@ -10,15 +10,18 @@ from loader.contracts.settings import RunSettings
 from loader.errors import ConfigError
 from loader.runtime.memory import budget, machine
 from loader.runtime.memory.monitor import OWN_SHARE
+from loader.support import ulimits
 from loader.support.units import parse_size, show_size
 
 log = logging.getLogger("loader")
 
 
 def memory_limit(settings: RunSettings) -> int:
+    usable = ulimits.usable_memory()
     if settings.memory_limit is not None:
         return parse_size(settings.memory_limit)
-    return int(machine.free_memory() * 0.9) + OWN_SHARE
+    free = int(machine.free_memory() * 0.9) + OWN_SHARE
+    return min(free, usable or free)
 
 
 def bounds_and_needs(settings: RunSettings, destinations: Sequence[Destination]) -> tuple[budget.Budget, budget.Needs]:
@@ -27,7 +30,8 @@ def bounds_and_needs(settings: RunSettings, destinations: Sequence[Destination])
     if 0 in (record, chunk, queue, batch):
         raise ConfigError("A size must be more than 0.")
     needs = budget.Needs([d.embedded for d in destinations], (), 0, record, chunk, queue, batch)
-    return budget.most(machine.cores(), settings.workers, settings.writers, needs.embedded), needs
+    bounds = budget.most(machine.cores(), settings.workers, settings.writers, needs.embedded)
+    return budget.within_open_files(bounds, ulimits.most_open_files()), needs
 
 
 def budget_for(
@@ -51,6 +55,8 @@ def budget_for(
     chosen = budget.fit(bounds, needs, limit)
     if chosen.parsers < budget.useful(bounds, needs.sizes, needs.chunk_bytes).parsers:
         log.info("Lowered --workers to %d, to fit in %s.", chosen.parsers, show_size(limit))
+    elif chosen.parsers == bounds.parsers < budget.most(machine.cores(), settings.workers, None, ()).parsers:
+        log.info("Lowered --workers to %d, to fit in the limit on open files (ulimit -n).", chosen.parsers)
     elif chosen.parsers == bounds.parsers < (settings.workers or 0):
         log.info("Lowered --workers to %d: more would only compete for the cores.", chosen.parsers)
     return chosen

@@ -19,6 +19,7 @@ from loader.runtime.channels import Control, PeerGone, waits
 from loader.runtime.imports import SINGLE_THREADED, PandasOnRequest
 from loader.runtime.messages import Idle, Logged
 from loader.runtime.streams import outlive_readers
+from loader.support import ulimits
 
 IDLE_SECONDS = 0.5
 START_SECONDS = 5  # A first connection gets this much beyond `timeout`, since the driver must be loaded too.
@@ -84,6 +85,7 @@ class _Forwarder(logging.Handler):
 
 
 def main(role: str, level: int, pipe: Any, *arguments: Any) -> None:
+    ulimits.spare_address_space()
     # Ctrl-C, and often SIGTERM, reach the whole process group, and the coordinator decides what they mean.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
