@@ -5,14 +5,16 @@ No rule looks inside a nested value, so its insides are turned back into compact
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
-from loader.coercion.rule import Verbatim, json_text
+from loader.coercion.rule import Number, Verbatim, json_text
 
 # This many values take about 20 MB as objects.
 _MOST_VALUES = 150_000
 # An array's items are written out whenever they have taken this many characters.
 _RUN = 2**14
+_SHORT = 256
 _SPACE = re.compile(r"[ \t\r\n]*")
 # The keys to which batches/jsontext.py gives a meaning start so. Their objects must stay objects.
 _OUR_KEY = '"_loader_'
@@ -32,6 +34,7 @@ class DenseParser:
 
     def __init__(self, decoder: json.JSONDecoder, text: str, levels: int) -> None:
         self._decoder, self._text, self._levels, self._at = decoder, text, levels, 0
+        self._numbers: dict[Number, Number] = {}
 
     def parse(self) -> Any:
         value = self._value(1)
@@ -56,10 +59,16 @@ class DenseParser:
 
     def _value(self, level: int) -> Any:
         if (mark := self._next()) in ("[", "{"):
+            if level > self._levels + 1:
+                with suppress(json.JSONDecodeError):  # Most are short, and the decoder is far quicker.
+                    value, size = self._decoder.raw_decode(self._text[self._at : self._at + _SHORT])
+                    self._at += size
+                    return value
             self._at += 1
             return self._array(level) if mark == "[" else self._object(level)
         value, self._at = self._decoder.raw_decode(self._text, self._at)
-        return value
+        is_short_number = type(value) is Number and len(value) <= 4  # They are few, so each needs only one object.
+        return self._numbers.setdefault(value, value) if is_short_number else value
 
     def _array(self, level: int) -> list[Any]:
         done, run, start = list[Any](), list[Any](), self._at

@@ -6,6 +6,7 @@ import random
 import sys
 import time
 from dataclasses import replace
+from unittest.mock import patch
 
 import pyarrow as pa
 
@@ -15,7 +16,7 @@ from loader.catalog.types import NativeType
 from loader.contracts import Malformed, Tally
 from loader.sources.fastlane import _native
 from loader.sources.fastlane.decoder import FastDecoder
-from loader.sources.json import brackets
+from loader.sources.json import brackets, dense
 from loader.sources.json.decode import JsonDecoder
 from tests.sources.fastlane.dates import date_case
 from tests.support import columns_of
@@ -256,6 +257,11 @@ def compare(seed):
     compare_scans(rng, data)
     fast, slow = outcome(FastDecoder, columns, data), outcome(JsonDecoder, columns, data)
     assert fast == slow, f"seed {seed}\n{[str(c.type) for c in columns]}\n{data}\n{fast}\n{slow}"
+    if seed % 10 == 1:  # The same again, as if the records were too large to hold as objects.
+        with patch.multiple(dense, _MOST_VALUES=0, _RUN=rng.choice([0, 20]), _SHORT=rng.choice([1, 20])):
+            for found in (outcome(decoder, columns, data) for decoder in (FastDecoder, JsonDecoder)):
+                # Python's versions word some errors differently.
+                assert found[0] == slow[0] if type(slow[0]) is int else found == slow, f"seed {seed}\n{found}\n{slow}"
 
 
 if __name__ == "__main__":
