@@ -29,7 +29,8 @@ class _Utf8(io.RawIOBase):
     """Re-encodes a stream of text as UTF-8."""
 
     def __init__(self, stream: io.BufferedReader, encoding: str) -> None:
-        self._text, self._rest = io.TextIOWrapper(stream, encoding, newline=""), b""
+        # Like "", this newline translates nothing, and it spares a search for line breaks.
+        self._text, self._rest = io.TextIOWrapper(stream, encoding, newline="\n"), b""
 
     def readable(self) -> bool:
         return True

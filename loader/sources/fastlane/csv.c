@@ -13,9 +13,12 @@
 
 enum { NUMERIC = 1, NUMBER_MAY_BE_NULL = 2, EMPTY_IS_NULL = 4, NEVER_TEXT = 8, NUL_IS_VALUE = 16, REPEATED = 32 };
 
+enum { SHORT = 32 }; /* Copying this many bytes is quicker than copying a varying number of fewer. */
+
 /* What is known of the cells under one name of the header. */
 typedef struct {
     Span key; /* as JSON, with its colon */
+    uint8_t short_key[SHORT];
     int flags, marks;
 } Field;
 
@@ -36,6 +39,12 @@ static inline int reserve(Rewriter *rewriter, size_t size) {
     rewriter->json = larger;
     rewriter->room = room;
     return 1;
+}
+
+static inline uint8_t *append(uint8_t *to, Text from, size_t size, Text readable_end) {
+    if (size <= SHORT && readable_end - from >= SHORT) memcpy(to, from, SHORT);
+    else memcpy(to, from, size);
+    return to + size;
 }
 
 static uint8_t *write_escaped(const Cell *cell, uint8_t *to) {
@@ -116,15 +125,15 @@ static int write_record(Rewriter *rewriter, const Row *row, size_t count) {
         }
         if (cell.size ? dialect->null.size && is_null_marker(dialect, field, &cell) : field->flags & EMPTY_IS_NULL)
             continue;
-        if (!reserve(rewriter, (size_t)field->key.size + cell.size + 5 * cell.escapes + 3)) return 0;
+        if (!reserve(rewriter, (size_t)field->key.size + cell.size + 5 * cell.escapes + 3 + SHORT)) return 0;
         uint8_t *to = rewriter->json + rewriter->used;
         *to++ = before;
         before = ',';
-        to = (uint8_t *)memcpy(to, field->key.text, (size_t)field->key.size) + field->key.size;
+        to = append(to, field->key.text, (size_t)field->key.size, field->key.text + SHORT);
         *to++ = '"';
         if (field->flags & NUMERIC && cell.size) to = write_numeric(rewriter, i, &cell, to);
         else if (cell.escapes) to = write_escaped(&cell, to);
-        else to = (uint8_t *)memcpy(to, cell.text, cell.size) + cell.size;
+        else to = append(to, cell.text, cell.size, dialect->end);
         if (!to) return 0;
         *to++ = '"';
         rewriter->used = (size_t)(to - rewriter->json);
@@ -185,6 +194,7 @@ static int read_fields(Rewriter *rewriter, PyObject *specs) {
         Field *field = &rewriter->fields[i];
         PyObject *spec = PyTuple_GetItem(specs, i);
         if (!spec || !PyArg_ParseTuple(spec, "y#i", &field->key.text, &field->key.size, &field->flags)) return 0;
+        if (field->key.size <= SHORT) field->key.text = memcpy(field->short_key, field->key.text, (size_t)field->key.size);
         if (field->key.size > (Py_ssize_t)strlen("\"\":")) rewriter->needed = i + 1; /* it has a name */
     }
     return 1;

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import orjson
 import pyarrow as pa
 
@@ -19,7 +20,7 @@ _MOST_JSON = 8 * MB
 def _valid_start(data: memoryview) -> memoryview:
     """Returns the data up to its first byte that is not UTF-8."""
     try:
-        offsets = pa.array([0, len(data)], pa.int64()).buffers()[1]
+        offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
         pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)]).validate(full=True)
     except pa.ArrowInvalid:  # Arrow checks without making a copy, but does not say where.
         try:

@@ -2,6 +2,7 @@
 
 typedef const uint8_t *Text;
 
+/* WORDY_END is for a line end that is more than a line break. The others are named in sources/csv/header.py. */
 enum { QUOTES = 1, SPACED = 2, COUNTS_CELLS = 4, KEEPS_BLANK = 8, ALL_QUOTED = 16, PADDED = 32, SEMICOLONS = 64,
        WORDY_END = 128 };
 enum { MAY_END = 1, NEEDS_ESCAPE = 2, MOST_LINE_ENDS = 3 };
@@ -58,8 +59,9 @@ static inline Py_ssize_t line_end_at(const Dialect *dialect, Text p) {
     return 0;
 }
 
-/* Where a delimiter and a line end overlap, the line end counts. Only a line end of the user's own can overlap one. */
+/* Where a delimiter and a line end overlap, the line end counts. */
 static inline Py_ssize_t delimiter_at(const Dialect *dialect, Text p) {
+    if (dialect->delimiter.size == 1 && !(dialect->flags & WORDY_END)) return *p == *dialect->delimiter.text;
     if (!starts_with(p, dialect->end, dialect->delimiter)) return 0;
     for (Py_ssize_t i = 0; dialect->flags & WORDY_END && i < dialect->delimiter.size; i++)
         if (line_end_at(dialect, p + i)) return 0;
