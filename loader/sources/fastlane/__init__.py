@@ -1,4 +1,4 @@
-"""The compiled lane: an optional JSON parser written in C.
+"""The compiled lane: an optional parser of JSON and CSV, written in C.
 
 It converts the records that it is sure of. It leaves all others to the Python lane, in `sources/json/decode.py`.
 """
@@ -25,7 +25,7 @@ def warn_if_missing() -> None:
     """Warns once per process. Installing without a C compiler succeeds, and pip hides the build's own warning."""
     if _is_wanted() and lane() == "python":
         log.warning(
-            "The compiled lane is not installed, so JSON loads more slowly, with the same rows. Install the loader "
+            "The compiled lane is not installed, so files load more slowly, with the same rows. Install the loader "
             "from a wheel, or again with a C compiler (on Windows, Microsoft's C++ Build Tools). "
             "LOADER_LANE=python hides this message."
         )

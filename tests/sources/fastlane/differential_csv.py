@@ -18,6 +18,7 @@ from loader.sources.csv.split import row_cutter
 from loader.sources.csv.terminators import Terminators
 from loader.sources.fastlane import csv_decoder
 from loader.sources.json.decode import JsonDecoder
+from tests.sources.fastlane.dates import date_column, date_text
 from tests.sources.fastlane.differential import TYPES, digits, outcome, value
 from tests.support import columns_of
 
@@ -69,6 +70,8 @@ def cell(rng, column, null):
         return rng.choice(ODDITIES)
     if column.type.family in ("integer", "decimal", "float") and dice < 0.75:
         return spelled_number(rng)
+    if column.rules.date_formats:
+        return date_text(rng, column).encode(errors="replace").decode()
     text = value(rng, column)
     try:
         return json.loads(text).encode(errors="replace").decode() if text.startswith('"') else text
@@ -78,14 +81,14 @@ def cell(rng, column, null):
 
 def some_columns(rng):
     chosen = {c.name: c for c in (rng.choice(rng.choice([TYPES, NUMERIC, OTHERS])) for _ in range(rng.randint(1, 4)))}
-    return [
+    dates = [replace(date_column(rng), name="Dated")] if rng.random() < 0.25 else []
+    return dates + [
         replace(
             column,
             nullable=rng.random() < 0.85,
             default=rng.choice([None, "0"]),
             code_page=rng.choice([1252, 65001]),
             rules=ColumnRules(
-                date_format=rng.choice([None] * 9 + ["%Y-%d-%m"]),
                 null_if=rng.choice([None] * 9 + [("N/A", "-"), ("1",), ("0,0", "1.000", "1,5")]),
                 trim=rng.random() < 0.1,
                 ignore=rng.random() < 0.05,

@@ -1,12 +1,14 @@
 """CSV in the compiled lane."""
 
 from dataclasses import replace
+from datetime import date
 from decimal import Decimal
 
 import pytest
 
 from loader import CsvSource
 from loader.catalog import ColumnRules
+from loader.coercion.rule import Rule
 from loader.contracts import MB, ReadLimits, Tally
 from loader.sources.csv import split
 from loader.sources.csv.decode import CsvDecoder
@@ -26,7 +28,7 @@ NOTE = 'é "a",\nb'
 
 @pytest.fixture
 def handed_over(monkeypatch):
-    """Lists the rows, the numbers and the JSON that reach the Python lane."""
+    """Lists the rows, the numbers, the JSON and the values that reach the Python lane."""
     found = []
 
     def watch(owner, name, position):
@@ -36,6 +38,7 @@ def handed_over(monkeypatch):
     watch(CsvDecoder, "_records", 1)
     watch(CsvDecoder, "_numeric_cell", 2)
     watch(JsonDecoder, "piece", 1)
+    watch(Rule, "convert", 1)
     monkeypatch.delenv("LOADER_LANE", raising=False)
     monkeypatch.delattr(split, "_whole_rows")  # the reader's slow way
     return found
@@ -73,6 +76,14 @@ def test_ordinary_files_never_leave_the_compiled_lane(tmp_path, handed_over, hea
     assert len(handed_over) <= chunks * (";" in head)  # Python notes the first decimal comma of each chunk.
 
 
+def test_a_date_format_may_hold_the_delimiter(handed_over):
+    [column] = columns_of("Day date")
+    columns = [replace(column, rules=ColumnRules("%b %d, %Y"))]
+    decoder = CsvFormat(Header(("Day", "Unknown"), ",", False, 1), None, None).decoder(columns)
+    [batch] = decoder.decode(b'"Mar 15, 2024",x\n', 0, Tally())
+    assert (batch["Day"].to_pylist(), handed_over) == ([date(2024, 3, 15)], [])
+
+
 def test_only_the_odd_row_and_the_odd_number_go_to_python(handed_over):
     columns = [replace(column, rules=ColumnRules(null_if=("n/a",))) for column in COLUMNS]
     decoder = CsvFormat(Header(("Id", "Price"), ",", False, 1), None, None).decoder(columns)
@@ -80,7 +91,7 @@ def test_only_the_odd_row_and_the_odd_number_go_to_python(handed_over):
     assert [batch["Id"].to_pylist() for batch in decoder.decode(data, 0, tally)] == [[1, 4, 5]]
     assert [refusal.index for refusal in tally.refusals] == [1]
     assert decoder.originals(data, [1]) == [b'{"Id":"3"}']
-    assert handed_over == ["n/a", b"3\n"] * 2
+    assert [text for text in handed_over if not isinstance(text, list)] == ["n/a", b"3\n"] * 2
 
 
 def test_long_names_over_short_cells_do_not_swell_a_chunk(handed_over):
