@@ -1,6 +1,7 @@
 """Finds statements in a user's SQL that would commit, roll back or otherwise escape the loader's transaction."""
 
 import re
+import sys
 from collections.abc import Iterator
 from typing import Literal
 
@@ -51,7 +52,10 @@ def tokens(sql: str, dialect: Dialect) -> Iterator[str]:
 
 def transaction_statement(batch: str, dialect: Dialect) -> str | None:
     """Returns the first statement that must not run inside the loader's transaction, or None."""
-    words = [token.upper() for token in tokens(batch, dialect)]
+    # A script may hold millions of tokens. Equal words share their memory, and no rule looks inside a constant.
+    words = [
+        "'" if token[0].isdigit() or token[-1] == "'" else sys.intern(token.upper()) for token in tokens(batch, dialect)
+    ]
     return _in_tsql(words) if dialect == "tsql" else _in_standard_sql(words)
 
 

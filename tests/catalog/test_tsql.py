@@ -2,7 +2,7 @@ import pytest
 
 from loader.catalog.ddl import definition
 from loader.catalog.graph import groups
-from loader.catalog.tsql import parse_script
+from loader.catalog.tsql import parse_script, tokens
 from loader.errors import ConfigError
 
 SCRIPT = """
@@ -67,3 +67,12 @@ def test_what_cannot_be_read_is_an_error_with_its_line(script, message):
 def test_groups_put_parents_first_and_survive_cycles():
     found = groups({"line": ["order"], "order": ["user"], "user": [], "a": ["b"], "b": ["a"], "alone": []})
     assert [found[0], sorted(found[1]), found[2]] == [["user", "order", "line"], ["a", "b"], ["alone"]]
+
+
+def test_skipped_statements_are_never_made_into_tokens(monkeypatch):
+    made = []
+    monkeypatch.setattr(tokens, "Token", lambda *parts, make=tokens.Token: made.append(parts) or make(*parts))
+    rows = "INSERT [create] (drop_it) VALUES (1, N'it''s; DROP TABLE a', 0x1e) -- ALTER\n" * 500
+    script = f"CREATE TYPE n FROM int {rows} CREATE TABLE a (x n)\nGO\nCREATE PROC p AS {rows}\nGO\n{rows}"
+    assert [table.name.name for table in parse_script(script + "SELECT 1CREATE TABLE b (y int)")] == ["a", "b"]
+    assert len(made) < 100

@@ -14,6 +14,7 @@ from loader.support.ordering import in_number_order
 
 # A script with none of these words is not parsed. Scripts that only insert data can be very large.
 _ABOUT_TABLES = re.compile(r"\b(?:TABLE|INDEX|sp_rename|TRANSFER|CREATE\s+TYPE)\b", re.IGNORECASE)
+_TYPE = re.compile("TYPE", re.IGNORECASE)
 _UNDOES_A_MIGRATION = re.compile(r"[._]down\.sql$|^down\.sql$|^U[\d._]+__", re.IGNORECASE)
 
 
@@ -30,11 +31,12 @@ def read_text(path: Path) -> str:
 
 
 def _parse(scripts: Iterable[tuple[str, str]]) -> Catalog:
-    schema, cursors = Schema(), [Cursor(text, origin) for text, origin in scripts if _ABOUT_TABLES.search(text)]
-    for cursor in cursors:
-        schema.read_types(cursor)
-    for cursor in cursors:
-        schema.read(cursor)
+    schema, scripts = Schema(), [(text, origin) for text, origin in scripts if _ABOUT_TABLES.search(text)]
+    for text, origin in scripts:
+        if _TYPE.search(text):
+            schema.read_types(Cursor(text, origin))
+    for text, origin in scripts:
+        schema.read(Cursor(text, origin))
     return schema.catalog()
 
 

@@ -7,13 +7,14 @@ from loader.catalog.model import Catalog, Column, ForeignKey, Index, TableName
 from loader.catalog.tsql import changes
 from loader.catalog.tsql.draft import Draft
 from loader.catalog.tsql.elements import Elements, read_index_body, read_layout, read_type, skip_storage
-from loader.catalog.tsql.tokens import Cursor, table_name
+from loader.catalog.tsql.tokens import NOTHING, Cursor, table_name
 from loader.errors import ConfigError
 
 _ROUTINES = tuple(
     f"{verb} {kind}" for verb in ("CREATE", "ALTER") for kind in ("PROCEDURE", "PROC", "FUNCTION", "TRIGGER", "VIEW")
 )
 _VERBS = ("CREATE", "ALTER", "DROP", "GRANT", "DENY", "REVOKE")
+_STARTS = rf"""(?:{"|".join(_VERBS)}|IF|[\["]?sp_rename)\b"""
 _RENAME_ARGUMENTS = ("@objname", "@newname", "@objtype")
 _INDEX_STARTS = tuple(f"CREATE {word}" for word in ("INDEX", "UNIQUE", "CLUSTERED", "NONCLUSTERED", "COLUMNSTORE"))
 
@@ -26,26 +27,26 @@ class Schema:
         self.aliases: dict[str, Column] = {}
         self._guarded = False  # whether this batch has had an IF
         # Statements about tables that do not exist yet. They are applied if a later CREATE TABLE makes the table.
-        self._deferred: dict[TableName, list[tuple[Cursor, int]]] = {}
+        self._deferred: dict[TableName, list[Cursor]] = {}
 
     def read_types(self, cursor: Cursor) -> None:
         """Reads CREATE TYPE in a first pass, because a type's file may sort after the tables that use it."""
-        for index in (index for index, token in enumerate(cursor.tokens) if token.keyword == "CREATE"):
-            cursor.index = index
-            if cursor.accept("CREATE TYPE") and not cursor.at("TO", ",", "FROM"):
+        while cursor.seek(r"CREATE\b").kind != "end":
+            if not cursor.accept("CREATE TYPE"):
+                cursor.next()
+            elif not cursor.at("TO", ",", "FROM"):
                 name = cursor.dotted()[-1].lower()
                 if cursor.accept("FROM"):
                     self.aliases[name] = replace(read_type(cursor, name, {}), nullable=not cursor.at("NOT NULL"))
-        cursor.index = 0
 
     def read(self, cursor: Cursor) -> None:
         self._guarded = False
-        while (token := cursor.peek()).kind != "end":
-            start = cursor.index
+        while (token := cursor.seek(_STARTS)).kind != "end":
             self._guarded = token.keyword == "IF" or (self._guarded and token.kind != "go")
             if token.keyword in _VERBS or (token.kind != "string" and token.value.lower() == "sp_rename"):
                 self._statement(cursor)
-            cursor.index = max(cursor.index, start + 1)
+            if cursor.peek() is token:
+                cursor.next()
 
     def _statement(self, cursor: Cursor) -> None:
         try:
@@ -53,8 +54,7 @@ class Schema:
                 while not cursor.at_batch_end and not cursor.accept("TO", "FROM"):
                     cursor.next()
             elif cursor.accept(*_ROUTINES):
-                while not cursor.at_batch_end:
-                    cursor.next()
+                cursor.seek(NOTHING)
             elif cursor.accept("CREATE TABLE"):
                 self._create_table(cursor)
             elif cursor.at("ALTER TABLE"):
@@ -87,10 +87,8 @@ class Schema:
         if self._guarded and draft.name in self.drafts:
             return
         self.drafts[draft.name] = draft
-        for earlier, index in self._deferred.pop(draft.name, []):
-            resume, earlier.index = earlier.index, index
+        for earlier in self._deferred.pop(draft.name, []):
             self._statement(earlier)
-            earlier.index = resume
 
     def _with_table(self, cursor: Cursor, start: int, change: Callable[[Draft], None]) -> None:
         name = cursor.table_name()
@@ -98,10 +96,10 @@ class Schema:
             change(self.drafts[name])
             self.drafts[name].settle()
         elif not cursor.at("DROP"):  # scripts begin by dropping what an older database may have
-            self._deferred.setdefault(name, []).append((cursor, start))
+            self._deferred.setdefault(name, []).append(Cursor(cursor.text, cursor.origin, start))
 
     def _alter_table(self, cursor: Cursor) -> None:
-        start = cursor.index
+        start = cursor.peek().start
         cursor.expect("ALTER TABLE")
         self._with_table(cursor, start, lambda draft: changes.alter(cursor, draft, self.aliases, self._guarded))
 
@@ -159,7 +157,7 @@ class Schema:
                 changes.rename_named(holder, name, new)
 
     def _create_index(self, cursor: Cursor) -> None:
-        start = cursor.index
+        start = cursor.peek().start
         cursor.expect("CREATE")
         index = read_layout(cursor, Index(None, (), "unique index" if cursor.accept("UNIQUE") else "index"))
         cursor.expect("INDEX")

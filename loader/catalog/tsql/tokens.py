@@ -2,23 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import NamedTuple, NoReturn
 
 from loader.catalog.dialects import skip_comment
 from loader.catalog.model import DEFAULT_SCHEMA, TableName
 from loader.errors import ConfigError
 
+_FLAGS = re.IGNORECASE | re.MULTILINE
+STRING = r"N?'[^']*+(?:''[^']*+)*+'"
+QUOTED = r"""\[[^\]]*+(?:\]\][^\]]*+)*+\]|"[^"]*+(?:""[^"]*+)*+\""""
+NUMBER = r"0x[0-9a-f]*|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+WORD = r"[\w@#][\w@#$]*"
+NOTHING = "(?!)"  # As `wanted`, this leaves only each GO.
+_GO = r"^[ \t]*GO(?:[ \t]+\d+)?[ \t]*;?[ \t]*(?:--[^\n]*)?\r?$"
+_SPACE = r"[^\S\n]+|\n|--[^\r\n]*"
 _TOKEN = re.compile(
-    r"""(?P<go>^[ \t]*GO(?:[ \t]+\d+)?[ \t]*;?[ \t]*(?:--[^\n]*)?\r?$)
-      | (?P<space>[^\S\n]+|\n|--[^\r\n]*)
-      | (?P<comment>/\*)
-      | (?P<string>N?'(?:[^']|'')*+')
-      | (?P<quoted>\[(?:[^\]]|\]\])*+\]|"(?:[^"]|"")*+")
-      | (?P<unclosed>['"\[])
-      | (?P<number>0x[0-9a-f]*|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)
-      | (?P<word>[\w@\#][\w@\#$]*)
-      | (?P<mark>.)""",
-    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+    rf"(?P<go>{_GO})|(?P<space>{_SPACE})|(?P<comment>/\*)|(?P<string>{STRING})|(?P<quoted>{QUOTED})"
+    rf"""|(?P<unclosed>['"\[])|(?P<number>{NUMBER})|(?P<word>{WORD})|(?P<mark>.)""",
+    _FLAGS,
 )
 
 
@@ -46,9 +48,21 @@ def _error(text: str, origin: str, position: int, message: str) -> ConfigError:
     return ConfigError(f"{origin}, line {line}: {message}")
 
 
-def tokenize(text: str, origin: str) -> Iterator[Token]:
-    position = 0
-    while match := _TOKEN.match(text, position):
+@cache
+def _skipper(wanted: str) -> re.Pattern[str]:
+    """Matches a run of tokens, and stops at a GO, a comment, an unclosed quote, or where `wanted` matches."""
+    token = rf"""{_SPACE}|{STRING}|{QUOTED}|{NUMBER}|{WORD}|[^'"\[]"""
+    return re.compile(rf"(?:(?!{_GO}|/\*|{wanted})(?:{token}))*+", _FLAGS)
+
+
+def tokenize(text: str, origin: str, position: int = 0, wanted: str | None = None) -> Iterator[Token]:
+    """`wanted` is a pattern. It leaves only each GO and the tokens at which it matches, and is many times quicker."""
+    skipper = _skipper(wanted) if wanted else None
+    while True:
+        if skipper and (skipped := skipper.match(text, position)):
+            position = skipped.end()
+        if not (match := _TOKEN.match(text, position)):
+            return
         kind, position = str(match.lastgroup), match.end()
         if kind == "unclosed":
             raise _error(text, origin, match.start(), f"this {match[0]} is never closed.")
@@ -66,13 +80,30 @@ def table_name(parts: list[str]) -> TableName:
 
 
 class Cursor:
-    def __init__(self, text: str, origin: str) -> None:
+    """Makes tokens only as they are read. They take many times the memory of their text."""
+
+    def __init__(self, text: str, origin: str, position: int = 0) -> None:
         self.text, self.origin = text, origin
-        self.tokens = [*tokenize(text, origin), Token("end", "", len(text.rstrip()))]
+        self.tokens: list[Token] = []
         self.index = 0
+        self._unread = tokenize(text, origin, position)
 
     def peek(self, ahead: int = 0) -> Token:
-        return self.tokens[min(self.index + ahead, len(self.tokens) - 1)]
+        while len(self.tokens) <= self.index + ahead:
+            self.tokens.append(next(self._unread, None) or self._end)
+        return self.tokens[self.index + ahead]
+
+    @cached_property
+    def _end(self) -> Token:
+        return Token("end", "", len(self.text.rstrip()))
+
+    def seek(self, wanted: str) -> Token:
+        """Moves to the next GO, the end, or the next token at which the pattern matches. It forgets all before."""
+        if (token := self.peek()).kind != "end":
+            token = next(tokenize(self.text, self.origin, token.start, wanted), None) or self._end
+        position = len(self.text) if token.kind == "end" else token.start + len(token.text)
+        self.tokens, self.index, self._unread = [token], 0, tokenize(self.text, self.origin, position)
+        return token
 
     @property
     def at_batch_end(self) -> bool:
