@@ -34,10 +34,10 @@ def _count(sql: Syntax, objects: set[tuple[str, tuple[str, ...]]], statements: C
             inside = range(start, sql.statement_end(start + 1))
             statements["CHECK CONSTRAINT"] += sum(sql.at(index, "CHECK (", "CHECK NOT FOR") for index in inside)
         elif sql.word(start) in ("INSERT", "MERGE") and sql.word(start - 1) != "THEN":
-            statements[sql.word(start)] += 1
+            statements[sql.word(start)] += sql.repeats(start)
         elif sql.word(start) in ("EXEC", "EXECUTE"):
             # SSMS puts a definition in a string when it is asked to check that the object does not exist.
-            for token in sql.tokens[start : sql.statement_end(start + 1)]:
+            for token in map(sql.token, range(start, sql.statement_end(start + 1))):
                 if token.kind == "string" and token.value.lstrip().upper().startswith("CREATE "):
                     inner = Syntax(" ".join(token.value.split()[:6]).partition("'")[0].partition("/*")[0], "")
                     _count(inner, objects, statements)

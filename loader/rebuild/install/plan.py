@@ -1,8 +1,10 @@
 """Turns scripts into batches that are safe to run, before any database is touched."""
 
+import pickle
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path, PurePath
 
 from loader.catalog.tsql.tokens import Cursor, tokenize
@@ -10,7 +12,7 @@ from loader.errors import ConfigError
 from loader.rebuild.install import source
 from loader.rebuild.install.effects import Hazard, Objects
 from loader.rebuild.install.names import BUILT_IN_SCHEMAS, Scope
-from loader.rebuild.install.screen import Findings, Replaced, screen
+from loader.rebuild.install.screen import Replaced, screen
 from loader.rebuild.install.source import Place, Script, Source
 from loader.rebuild.install.traits import Traits, traits_of
 
@@ -21,7 +23,7 @@ _CREATE_DATABASE = re.compile(rf"\bCREATE\s+DATABASE\b{_NAME}", re.IGNORECASE)
 _USE = re.compile(rf"\bUSE\b{_NAME}", re.IGNORECASE)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Batch:
     sql: str = field(repr=False)
     place: Place
@@ -48,34 +50,35 @@ def prepare(schema: Path, live: str, skip_objects: Sequence[str] = ()) -> Instal
     """Reads and screens the scripts. Raises ConfigError if a statement would change another database."""
     scripts = source.read(schema, live)
     scope, objects, notes = _scope(scripts, live), Objects(), []
-    kept: list[tuple[int, Source, Place, str, Findings, Traits]] = []
+    kept: list[tuple[int, int, Place, str, bytes, Traits]] = []
     replaced: list[Replaced] = []
     unused = dict.fromkeys(skip_objects)
     for number, script in enumerate(scripts):
         for batch in script.batches():
             sql, found = screen(batch.text, scope, batch.place)
             place, traits = batch.place(found.pieces[0].token(0).start), traits_of(found.pieces)
-            found.pieces.clear()  # Tokens take many times the memory of their text.
             if entries := [entry for entry in skip_objects if _is_named(entry, batch, traits)]:
                 notes.append(f"{place}: left out this batch, as skip_objects names {entries[0]}.")
                 unused = {entry: None for entry in unused if entry not in entries}
                 continue
             replaced += found.replaced
             objects.add(found.objects)
-            kept.append((number, batch, place, sql, found, traits))
+            # SSMS can write a batch for each row, so like batches share their traits, and effects wait as bytes.
+            traits = kept[-1][-1] if kept and kept[-1][-1] == traits else traits
+            kept.append((number, batch.repeats, place, sql, pickle.dumps(found.effects), traits))
     notes += _listed(replaced)
     notes += [f"skip_objects names {entry}, which is not in the scripts." for entry in unused]
 
     batches: list[Batch] = []
     options: dict[str, str] = {}
-    for number, batch, place, sql, found, traits in kept:
-        effects = objects.follow(found.effects)
+    for number, repeats, place, sql, direct, traits in kept:
+        effects = objects.follow(pickle.loads(direct))
         if effects.escapes:
             at, what = effects.escapes[0]
             raise ConfigError(f"{at}: this {what}. A rebuild changes only its own database. {how_to_skip(at)}")
         if batches and batches[-1].script != number:
             options = {}
-        batches.append(Batch(sql, place, number, batch.repeats, traits, tuple(options.values()), effects.unknowns))
+        batches.append(Batch(sql, place, number, repeats, traits, tuple(options.values()), effects.unknowns))
         options = {key: value for key, value in options.items() if key not in traits.options} | traits.options
     return Installation(batches, notes, scope, objects)
 
@@ -118,13 +121,12 @@ def _scope(scripts: list[Script], live: str) -> Scope:
 
 def _without_comments(script: Script) -> Iterable[str]:
     """Yields only the tokens near the words that `_scope` looks for, so that a large script is not held twice."""
-    remaining = 0
-    for token in tokenize(script.text, script.place(0).file):
-        if token.keyword in ("CREATE", "USE"):
-            remaining = 3
-        if remaining or (token.kind == "string" and "CREATE" in token.text.upper()):
-            remaining = max(0, remaining - 1)
+    text, origin = script.text, script.place(0).file
+    for token in tokenize(text, origin, wanted=r"(?:CREATE|USE)\b|N?'(?:(?!CREATE)[^']|'')*+CREATE"):
+        if token.kind == "string":
             yield token.text
+        elif token.keyword in ("CREATE", "USE"):
+            yield from (near.text for near in islice(tokenize(text, origin, token.start), 3))
 
 
 def _listed(replaced: list[Replaced]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reads scripts as sqlcmd would, and cuts them into batches that know their file and line."""
 
+import itertools
 import re
 from array import array
 from bisect import bisect_left, bisect_right
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from loader.catalog.tsql.scripts import read_text, script_files
 from loader.catalog.tsql.sqlcmd import Variables
-from loader.catalog.tsql.tokens import tokenize
+from loader.catalog.tsql.tokens import NOTHING, Token, tokenize
 from loader.errors import ConfigError
 
 _COMMAND = re.compile(
@@ -47,16 +48,13 @@ class Script:
         return Place(place.file, place.line + line - start)
 
     def batches(self) -> Iterator["Source"]:
-        start, line, is_empty = 0, 0, True
-        for token in tokenize(self.text + "GO", self.place(0).file):
-            if token.kind != "go":
-                is_empty = is_empty and token.text == ";"
-                continue
+        start, line, origin = 0, 0, self.place(0).file
+        for token in itertools.chain(tokenize(self.text, origin, wanted=NOTHING), [Token("go", "GO", len(self.text))]):
             text = self.text[start : token.start]
-            if not is_empty:
+            if any(one.text != ";" for one in tokenize(text, origin)):
                 count = re.match(r"\s*GO\s+(\d+)", token.text, re.IGNORECASE)
                 yield Source(text, self, line, int(count[1]) if count else 1)
-            start, line, is_empty = token.start + len(token.text) + 1, line + text.count("\n") + 1, True
+            start, line = token.start + len(token.text) + 1, line + text.count("\n") + 1
 
 
 @dataclass(frozen=True)
@@ -125,7 +123,7 @@ def _commands(text: str, origin: str) -> list[re.Match[str]]:
         return []
     # A command's arguments are not T-SQL, and may hold a lone quote.
     masked = _COMMAND.sub(lambda found: found[0][: -len(found["rest"]) or None].ljust(len(found[0])), text)
-    marks = {token.start for token in tokenize(masked, origin) if token.kind == "mark"}
+    marks = {token.start for token in tokenize(masked, origin, wanted="[:!]")}
     return [command for command in commands if command.start("command") in marks]
 
 

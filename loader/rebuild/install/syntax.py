@@ -5,10 +5,14 @@ the one before it ends.
 """
 
 import re
+import sys
+from array import array
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from loader.catalog.tsql.tokens import Token, tokenize
+from loader.catalog.tsql.tokens import Token
+from loader.rebuild.install.constants import essential_tokens
 
 _STATEMENT_WORDS = {
     *("ALTER", "BACKUP", "BEGIN", "BREAK", "BULK", "CHECKPOINT", "CLOSE", "COMMIT", "CONTINUE", "CREATE", "DBCC"),
@@ -18,6 +22,7 @@ _STATEMENT_WORDS = {
     *("UPDATE", "UPDATETEXT", "USE", "WAITFOR", "WHILE", "WRITETEXT", "ENABLE", "DISABLE"),
 }
 _ROUTINES = {"PROC": "PROCEDURE", **{kind: kind for kind in ("PROCEDURE", "FUNCTION", "TRIGGER", "VIEW")}}
+_KINDS = ("mark", "word", "quoted", "string", "number", "go")
 _NOTHING = Token("end", "", 0)
 _CONTINUED_LINE = re.compile(r"\\\r?\n")
 
@@ -44,15 +49,29 @@ class Syntax:
 
     def __init__(self, text: str, origin: str) -> None:
         self.text = text
-        self.tokens = list(tokenize(text, origin))
-        self._words = [token.keyword for token in self.tokens]
-        self._starts = {i for i, word in enumerate(self._words) if word in _STATEMENT_WORDS and self._is_start(i)}
+        self._left_out: Counter[int] = Counter()
+        # A batch may have millions of tokens, so they are not kept as objects.
+        self._kinds, self._offsets, self._ends = bytearray(), array("I"), array("I")
+        self._words: list[str] = []
+        for token in essential_tokens(text, origin, self._left_out):
+            self._kinds.append(_KINDS.index(token.kind))
+            self._offsets.append(token.start)
+            self._ends.append(token.start + len(token.text))
+            self._words.append(sys.intern(token.keyword))
+        self._starts = bytes(word in _STATEMENT_WORDS and self._is_start(i) for i, word in enumerate(self._words))
 
     def __len__(self) -> int:
-        return len(self.tokens)
+        return len(self._words)
 
     def token(self, index: int) -> Token:
-        return self.tokens[index] if 0 <= index < len(self.tokens) else _NOTHING
+        if not 0 <= index < len(self._words):
+            return _NOTHING
+        start = self._offsets[index]
+        return Token(_KINDS[self._kinds[index]], self.text[start : self._ends[index]], start)
+
+    def repeats(self, index: int) -> int:
+        """How many statements the one that starts here stands for."""
+        return 1 + self._left_out[self._offsets[index]]
 
     def word(self, index: int) -> str:
         return self._words[index] if 0 <= index < len(self._words) else ""
@@ -68,8 +87,7 @@ class Syntax:
         return next((index for index in range(start, len(self)) if self._words[index] in words), len(self))
 
     def span(self, start: int, end: int) -> tuple[int, int]:
-        last = self.tokens[min(end, len(self)) - 1]
-        return self.tokens[start].start, last.start + len(last.text)
+        return self._offsets[start], self._ends[min(end, len(self)) - 1]
 
     def written(self, start: int, end: int) -> str:
         return self.text[slice(*self.span(start, end))]
@@ -79,14 +97,14 @@ class Syntax:
         return _CONTINUED_LINE.sub("", self.token(index).value)
 
     def is_name(self, index: int) -> bool:
-        return self.token(index).kind in ("word", "quoted")
+        return 0 <= index < len(self._kinds) and _KINDS[self._kinds[index]] in ("word", "quoted")
 
     def name(self, index: int) -> Name | None:
         """The name that starts here. A part that is left out, as in `db..t` or `.dbo.t`, is empty."""
         parts, end = [], index
         while True:
             if self.is_name(end):
-                parts.append(self.tokens[end].value.rstrip().lower())
+                parts.append(self.token(end).value.rstrip().lower())
                 end += 1
             elif self.word(end) == ".":
                 parts.append("")
@@ -124,7 +142,7 @@ class Syntax:
 
     def starts_statement(self, index: int) -> bool:
         """Whether a statement starts here. The SET of an UPDATE counts as one, and so does a subquery."""
-        return index in self._starts
+        return 0 <= index < len(self._starts) and bool(self._starts[index])
 
     def _is_start(self, index: int) -> bool:
         previous, word, following = self.word(index - 1), self.word(index), self.word(index + 1)

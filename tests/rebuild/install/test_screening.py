@@ -6,6 +6,7 @@ from loader.catalog.tsql import read_scripts
 from loader.errors import ConfigError, TargetError
 from loader.rebuild.install import other_objects, prepare, refuse_escapes
 from loader.rebuild.install.ordering import run_in_passes
+from loader.rebuild.install.syntax import Syntax
 
 
 @pytest.fixture
@@ -339,3 +340,16 @@ def test_check_constraints_are_counted_for_targets_that_get_none(tmp_path):
         "ALTER TABLE T CHECK CONSTRAINT k"
     )
     assert "hold 2 CHECK constraints," in other_objects(script)
+
+
+def test_rows_of_constants_are_not_held_as_tokens_and_hide_nothing(prepared, tmp_path):
+    row = "(-1.5, N'a''); USE x', NULL, CAST(N'2020-01-01' AS DateTime2(3)))"
+    seed = f"INSERT [dbo].[T] ([a], b, c, d) VALUES {row};\n" * 300 + f"INSERT INTO U VALUES {', '.join([row] * 300)}\n"
+    assert len(Syntax(seed, "")) < 50
+    [batch] = prepared(seed).batches
+    assert (batch.sql, batch.traits.writes_rows, batch.traits.steps > 1) == (seed, True, True)
+    assert "301 INSERTs" in other_objects(tmp_path / "schema.sql")
+    assert prepared(seed.replace("[dbo]", "Shop.dbo")).batches[0].sql == seed.replace("[dbo]", "dbo")
+    for rest in (", ((SELECT NEXT VALUE FOR other.dbo.s))", "INSERT other.dbo.T VALUES (1)"):
+        with pytest.raises(ConfigError, match="in another database"):
+            prepared(seed + rest)
