@@ -1,5 +1,6 @@
 """Collections of refusals that stay small in memory, however many records are refused."""
 
+import heapq
 import pickle
 import re
 from collections.abc import Iterable, Iterator, MutableSet
@@ -49,14 +50,25 @@ class RefusalSpool:
     """Refusals that wait in a file. Only the file's path passes from the session to the coordinator."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._count = path, 0
-        path.write_bytes(b"")
+        self._path = path
+        self.clear()
+
+    def clear(self) -> None:
+        self._count = 0
+        self._path.write_bytes(b"")
 
     def extend(self, refusals: Iterable[Refusal]) -> None:
         with self._path.open("ab") as file:
             for refusal in refusals:
                 pickle.dump(refusal, file)
                 self._count += 1
+
+    def merge(self, refusals: Iterable[Refusal]) -> None:
+        """Adds refusals that are in the source's order, and keeps that order."""
+        merged = RefusalSpool(self._path.with_name(f"{self._path.name}-merged"))
+        merged.extend(heapq.merge(self, refusals, key=lambda refusal: refusal.index))
+        merged._path.replace(self._path)
+        self._count = len(merged)
 
     def __len__(self) -> int:
         return self._count

@@ -119,6 +119,9 @@ class DuckConnection(Connection):
         described = f"pragma_table_info({literal(self.relation(table))})"
         return dict(self.query(f"SELECT name, dflt_value FROM {described} WHERE dflt_value IS NOT NULL"))
 
+    def byte_length(self, value: str, kind: SqlType) -> str:
+        return f"octet_length({value})" if kind.family == "binary" else f"strlen(CAST({value} AS text))"
+
     def comparable(self, value: str, kind: SqlType) -> str:
         if kind.is_number_as_text:  # 1.50 is 1.5
             return rf"regexp_replace({value}, '(\.\d*[1-9])0+$|\.0+$', '\1')"

@@ -208,7 +208,8 @@ class Builder:
             try:
                 with self._db.transaction():
                     reconciliation = Reconciliation(self._dialect, staged, Outcome(), triggered=False)
-                    Transfer(self._dialect, self._session.tables, reconciliation, {name: staged}, ()).run()
+                    tables, scratch = self._session.tables, self._session.run.scratch
+                    Transfer(self._dialect, tables, reconciliation, {name: staged}, (), scratch).run()
             except LoaderError as error:
                 raise reword(error, f"{staged.origin}: {error}") from error.__cause__
             self._session.discard(staged.stage)

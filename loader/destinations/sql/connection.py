@@ -135,6 +135,10 @@ class Connection(ABC):
         """A staged value in a form that loads again. As Python's types, times would lose a seventh digit."""
         return f"CAST({self.stored(value, kind)} AS varchar(40))" if kind.name in ("time", "datetime2") else value
 
+    def byte_length(self, value: str, kind: SqlType) -> str:
+        """The rough size of a text or binary value."""
+        return f"octet_length(CAST({value} AS text))"
+
     def comparable(self, value: str, kind: SqlType) -> str:
         """A value in the form in which keys are compared."""
         return value

@@ -11,7 +11,7 @@ from loader.destinations.sql import future_rows, keys
 from loader.destinations.sql.dialect import SqlDialect
 from loader.destinations.sql.guarding import refuse_warnings
 from loader.destinations.sql.orphan_handler import OrphanHandler
-from loader.destinations.sql.staged_rows import record_index
+from loader.destinations.sql.parentless import record_index
 from loader.errors import DataError
 from loader.results import Fault
 

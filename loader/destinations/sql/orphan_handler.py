@@ -7,10 +7,10 @@ from pathlib import Path
 from loader.catalog import Catalog, ForeignKey, TableName
 from loader.catalog.graph import reachable
 from loader.contracts import POSITION, Outcome, Staged
-from loader.contracts.refusals import RefusalSpool
 from loader.destinations.sql import future_rows, keys
 from loader.destinations.sql.blame import blaming
 from loader.destinations.sql.dialect import SqlDialect
+from loader.destinations.sql.parentless import spooled_refusals
 from loader.destinations.sql.rejected_rows import RejectedRows
 from loader.destinations.sql.staged_rows import StagedRows
 from loader.errors import DataError
@@ -75,7 +75,7 @@ class OrphanHandler:
             if rejected := self._rejected.get(staged.table.name):
                 with blaming(staged.table.name):
                     self._refuse_shifted_ids(staged)
-                    rejected.report(self._refusals(staged))
+                    rejected.report(spooled_refusals(self._outcomes[staged.table.name], staged, self._scratch))
 
     def _links(self, staged: Staged) -> Iterator[_Link]:
         filled = [(reference.column,) for reference in staged.options.references]  # These find their own parents.
@@ -87,9 +87,8 @@ class OrphanHandler:
         """A row that `references` refuses may be the parent of another under a plain key, so it must go first."""
         if self._check_only or not staged.options.references or staged.options.delete_missing:
             return 0
-        refusals = StagedRows(self._db, staged, pending, self._tables).refuse_unknown_parents()
-        self._outcomes[staged.table.name].refusals.extend(refusals)
-        return len(refusals)
+        rows = StagedRows(self._db, staged, pending, self._tables)
+        return rows.refuse_unknown_parents(self._outcomes[staged.table.name], self._scratch)
 
     def _children(self, link: _Link, pending: Pending) -> str | None:
         staged, columns = link.child, link.key.columns
@@ -127,7 +126,7 @@ class OrphanHandler:
             if not (orphans := self._orphans(link, pending)):
                 return 0
             if name not in self._rejected:
-                self._rejected[name] = RejectedRows(self._db, link.child)
+                self._rejected[name] = RejectedRows(self._db, link.child, self._tables, self._scratch)
             return self._rejected[name].take(orphans, link.key)
 
     def _clear(self, link: _Link, pending: Pending) -> int:
@@ -143,13 +142,6 @@ class OrphanHandler:
         for name in columns if count else ():
             self._outcomes[staged.table.name].changes[keys.CLEARED, name] += count
         return count
-
-    def _refusals(self, staged: Staged) -> RefusalSpool:
-        outcome = self._outcomes[staged.table.name]
-        if not isinstance(outcome.refusals, RefusalSpool):
-            earlier, outcome.refusals = outcome.refusals, RefusalSpool(self._scratch / staged.stage.name.name)
-            outcome.refusals.extend(earlier)
-        return outcome.refusals
 
     def _refuse_shifted_ids(self, parent: Staged) -> None:
         """Generated ids close up over a rejected row, so a file that gives such ids would point at the wrong rows."""

@@ -135,7 +135,7 @@ class Publisher:
 
     def _transfer_rows(self, numberings: Sequence[Numbering]) -> dict[TableName, int]:
         """Moves each stage's rows into its table and reconciles the counts. Returns how many rows each table holds."""
-        db, dialect = self._db, self._dialect
+        db, dialect, scratch = self._db, self._dialect, self._session.run.scratch
         # Where every stage takes its table's place, nothing reads the old rows in the meantime.
         for staged in () if all(map(dialect.can_adopt, self._group)) else self._to_move:
             if staged.options.mode == "replace":
@@ -145,7 +145,7 @@ class Publisher:
         pending = {staged.table.name: staged for staged in load_order(self._group)}
         row_counts: dict[TableName, int] = {}
         deferred: dict[TableName, Transfer] = {}
-        orphans = OrphanHandler(dialect, self._tables, self._group, self._outcomes, self._session.run.scratch)
+        orphans = OrphanHandler(dialect, self._tables, self._group, self._outcomes, scratch)
         sharing = _by_table(numberings)
         for name, staged in list(pending.items()):
             with blaming(name):
@@ -154,7 +154,7 @@ class Publisher:
                     dialect.prepare_joins(staged)
                 reconciliation = Reconciliation(dialect, staged, self._outcomes[name], triggered)
                 if not (staged.stage.is_table or dialect.adopt_stage(staged)):
-                    deferred[name] = Transfer(dialect, self._tables, reconciliation, pending, sharing[name])
+                    deferred[name] = Transfer(dialect, self._tables, reconciliation, pending, sharing[name], scratch)
                     deferred[name].run()
                 row_counts[name] = reconciliation.check_table()
             del pending[name]

@@ -1,29 +1,16 @@
 """Builds the query that reads a stage as its table's rows, with each reference turned into the parent's id."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
-from loader.batches.jsontext import as_json
 from loader.catalog import Catalog, TableName
-from loader.contracts import CHUNK_SHIFT, INDEX_MASK, POSITION, Reference, Refusal, Staged
+from loader.contracts import POSITION, Outcome, Reference, Refusal, Staged
 from loader.destinations.sql import keys
 from loader.destinations.sql.connection import Connection
+from loader.destinations.sql.parentless import refusals_at, spooled_refusals
 from loader.errors import DataError
 
 ROWS = "_loader_rows"
-
-
-def record_index(staged: Staged, position: int) -> int:
-    """How many of the source's records come before the one at this position."""
-    return staged.chunk_starts[position >> CHUNK_SHIFT] + int(position & INDEX_MASK)
-
-
-def record_columns(db: Connection, staged: Staged) -> dict[str, str]:
-    """The expressions that read a row of the stage `s` as a record that can be loaded again, by column."""
-    return {
-        column.name: db.reloadable(f"s.{db.quote(column.name)}", column.type)
-        for column in staged.stage.columns
-        if column.name != POSITION and column.name not in staged.left_to_database
-    }
 
 
 class StagedRows:
@@ -126,16 +113,18 @@ class StagedRows:
             parents = f"(SELECT {db.names(columns)} FROM {db.only(reference.parent)} WHERE {where})"
             keys.check_unique(db, parents, parent, columns, f"({', '.join(columns)}) in the parent, {reference.parent}")
 
-    def refuse_unknown_parents(self) -> list[Refusal]:
-        """Takes the rows whose parent is unknown out of the stage. A refused row's own children are refused in turn."""
-        refusals: list[Refusal] = []
-        self.check_parent_keys(self._staged.options.references)
+    def refuse_unknown_parents(self, outcome: Outcome, scratch: Path) -> int:
+        """Takes the rows whose parent is unknown out of the stage, and returns how many there were.
+
+        A refused row's own children are refused in turn.
+        """
+        references, total = self._staged.options.references, 0
+        self.check_parent_keys(references)
         while True:
-            before = len(refusals)
-            for reference in self._staged.options.references:
-                refusals += [] if self.is_cleared(reference) else self._refuse(reference)
-            if len(refusals) == before or not self.deferred:
-                return sorted(refusals, key=lambda refusal: refusal.index)
+            count = sum(self._refuse(one, outcome, scratch) for one in references if not self.is_cleared(one))
+            total += count
+            if not (count and self.deferred):
+                return total
 
     def _coming_parents(self, reference: Reference) -> str | None:
         """The keys of a parent that is still in its stage, or None if they are not known until it is loaded."""
@@ -147,26 +136,28 @@ class StagedRows:
         is_known = not any(other.column in key for other in rows.deferred)
         return f"(SELECT {db.names(key)} FROM {rows.relation})" if is_known else None
 
-    def _refuse(self, reference: Reference) -> list[Refusal]:
-        db, staged, spare = self._db, self._staged, self._staged.most_refused
+    def _refuse(self, reference: Reference, outcome: Outcome, scratch: Path) -> int:
+        db, staged = self._db, self._staged
         unknown = " AND ".join([self.unresolved(reference), *self._complete(reference)])
         if reference.parent in self._pending:
             if not staged.table.column(reference.column).nullable:
                 raise DataError(f"{reference.column} refers to rows that are loaded with it, so it must allow NULL")
             if not (coming := self._coming_parents(reference)):
-                return []
+                return 0
             unknown += f" AND NOT EXISTS (SELECT 1 FROM {coming} AS p WHERE {self._match(reference, 'p')})"
-        columns, where = record_columns(db, staged), f"FROM {self.source} WHERE {unknown}"
-        select = f"SELECT s.{self.position}, {', '.join(columns.values())} {where} ORDER BY s.{self.position}"
-        refusals = []
-        for position, *values in db.query(db.first(spare + 1, select)):
-            record, index = dict(zip(columns, values, strict=True)), record_index(staged, position)
-            own = [ours for _, ours in reference.match if ours in record]
-            reason = f"{reference.parent} has no row for {keys.show_key([record[name] for name in own])}"
-            refusals.append(Refusal(index, ", ".join(own), "", "", reason, as_json(record)))
-            staged.refused_records.add(index)
-        if refusals and len(staged.refused_records) > spare:
-            raise DataError(f"{staged.record(refusals[0].index)}, {refusals[0]}")
-        if refusals:
-            self.remove(f"SELECT s.{self.position} {where}")
-        return refusals
+        positions = f"SELECT s.{self.position} FROM {self.source} WHERE {unknown}"
+        if not db.count(f"{self.source} WHERE {unknown}"):
+            return 0
+        refusals = refusals_at(db, staged, positions, reference.parent, [ours for _, ours in reference.match])
+        spooled_refusals(outcome, staged, scratch).merge(self._counted(refusals))
+        return self.remove(positions)
+
+    def _counted(self, refusals: Iterable[Refusal]) -> Iterator[Refusal]:
+        """Raises DataError, which names the first, once more records are refused than may be."""
+        staged, first = self._staged, None
+        for refusal in refusals:
+            first = first or refusal
+            staged.refused_records.add(refusal.index)
+            if len(staged.refused_records) > staged.most_refused:
+                raise DataError(f"{staged.record(first.index)}, {first}")
+            yield refusal

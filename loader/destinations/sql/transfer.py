@@ -1,6 +1,7 @@
 """Moves a stage's rows into its table, by replacing, appending or merging. Every step is one statement."""
 
 from collections.abc import Container, Mapping, Sequence
+from pathlib import Path
 
 from loader.catalog import Catalog, Column, TableName
 from loader.contracts import Reference, Staged
@@ -22,10 +23,11 @@ class Transfer:
         reconciliation: Reconciliation,
         pending: Mapping[TableName, Staged],
         numberings: Sequence[Numbering],
+        scratch: Path,
     ) -> None:
         db, staged = dialect.db, reconciliation.staged
         self._dialect, self._db, self._tables, self._staged = dialect, db, tables, staged
-        self._outcome, self._reconciliation = reconciliation.outcome, reconciliation
+        self._outcome, self._reconciliation, self._scratch = reconciliation.outcome, reconciliation, scratch
         self._rows = StagedRows(db, staged, pending, tables)
         self._immediate = [one for one in staged.options.references if one not in self._rows.deferred]
         self._table = db.only(staged.table.name)
@@ -59,7 +61,7 @@ class Transfer:
         if options.mode == "merge":
             self._merge()
             return
-        self._outcome.refusals.extend(rows.refuse_unknown_parents())
+        rows.refuse_unknown_parents(self._outcome, self._scratch)
         if options.keep_last:
             self._drop_repeats(self._key())
         self._count_cleared(self._immediate)
@@ -111,7 +113,7 @@ class Transfer:
         if options.delete_missing:
             absent = f"NOT EXISTS (SELECT 1 FROM {rows.relation} WHERE {same})"
             counts["deleted"] = db.execute(f"DELETE FROM {self._table} WHERE {absent}")
-        self._outcome.refusals.extend(rows.refuse_unknown_parents())
+        rows.refuse_unknown_parents(self._outcome, self._scratch)
         self._drop_repeats(key)
         self._count_cleared(self._immediate)
         pairs, columns = f"{rows.relation} JOIN {self._table} AS t ON {same_as_t}", self._updatable(key)

@@ -195,6 +195,9 @@ class SqlServerConnection(Connection):
     def stored(self, staged: str, kind: SqlType) -> str:
         return f"CAST({staged} AS {kind})" if kind.name in ("time", "xml", "char", "nchar", "binary") else staged
 
+    def byte_length(self, value: str, kind: SqlType) -> str:
+        return f"DATALENGTH({self.comparable(value, kind)})"
+
     def comparable(self, value: str, kind: SqlType) -> str:
         """The server cannot compare or group these types as they are."""
         is_bytes = kind.name in ("image", "geography", "geometry")
