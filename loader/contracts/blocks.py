@@ -30,6 +30,12 @@ class BlockReadable(Protocol):
         """Yields the rows of `read` in order: in blocks where that is exact, and otherwise singly."""
 
 
+@runtime_checkable
+class BatchReadable(Protocol):
+    def read_batches(self, what: TableName | str, limits: ReadLimits) -> Iterator[Any]:
+        """Yields the Arrow batches of `read`, in as much memory as the limits allow."""
+
+
 def key_bytes(names: Sequence[str]) -> int:
     """What a row's keys and punctuation add to its values in JSON."""
     return sum(len(name.encode()) + 8 for name in names)

@@ -7,7 +7,7 @@ from typing import Any
 
 from loader.catalog import Column, TableName
 from loader.contracts import MB, Chunk, Readable, ReadLimits, check_distinct
-from loader.contracts.blocks import BlockReadable
+from loader.contracts.blocks import BatchReadable, BlockReadable
 from loader.errors import ConfigError
 from loader.sources.union import Transformable
 
@@ -51,7 +51,10 @@ class DatabaseSource(Transformable):
             parts = self.database.read_blocks(self.table_name or str(self.query), limits)
             yield from driver_blocks.chunks_of(parts, limits)
             return
-        rows = self.python_records()
+        if isinstance(self.database, BatchReadable):
+            rows = self.database.read_batches(self.table_name or str(self.query), limits)
+        else:
+            rows = self.python_records()
         if (first := next(rows, None)) is None:
             return
         if isinstance(first, Mapping):

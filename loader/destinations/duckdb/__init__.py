@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from loader.catalog import TableName
-from loader.contracts import MB, Allowance, Encoder, RunContext, Session, Stage, Writer
+from loader.contracts import MB, Allowance, Encoder, ReadLimits, RunContext, Session, Stage, Writer
 from loader.contracts.server import Server
 from loader.errors import TargetError
 
@@ -53,11 +53,15 @@ class DuckDB:
         return lambda batch: encode(batch, stage)
 
     def read(self, what: TableName | str) -> Iterator[Any]:
+        return self.read_batches(what, ReadLimits(record_bytes=0))
+
+    def read_batches(self, what: TableName | str, limits: ReadLimits) -> Iterator[Any]:
         from loader.destinations.duckdb.connection import DuckConnection
         from loader.destinations.duckdb.reader import read
 
         if not Path(self.path).exists():
             raise TargetError(f"there is no file {self.path}")
         with closing(DuckConnection.open(Path(self.path), read_only=True)) as db:
-            db.allow(64 * MB, threads=1)
+            # A query holds whole vectors of long rows. It takes a part of the room that is planned for a large record.
+            db.allow(64 * MB + isinstance(what, str) * 6 * limits.record_bytes, threads=1)
             yield from read(db, what)
