@@ -21,7 +21,7 @@ from loader.support import system
 # Attached under a name of ours, the file cannot be confused with a schema that shares its name.
 ALIAS = "_loader_target"
 _BYTES_A_THREAD = 64 * 2**20
-_ROWS_A_BATCH = 8192
+_ROWS_A_BATCH = 2048
 # The options that change what the loader's statements do.
 _OPTIONS = ["TimeZone", "default_collation", "default_order", "default_null_order", "preserve_insertion_order"]
 _SETTINGS: dict[str, Any] = {
@@ -61,7 +61,7 @@ class DuckConnection(Connection):
     bytes_form = "encode(CAST({} AS text))"
 
     def __init__(self, raw: duckdb.DuckDBPyConnection, spill: Path | None = None) -> None:
-        self.raw, self._spill = raw, spill
+        self.raw, self.spill = raw, spill
         self.allowance = Allowance()
         self.execute(f"USE {self.quote(ALIAS)}")
         self.execute("SET enable_progress_bar = false")
@@ -147,12 +147,12 @@ class DuckConnection(Connection):
             return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
     def stream(self, sql: str) -> Iterator[Any]:
-        """Yields the query's rows as Arrow batches."""
+        """Yields the query's rows as Arrow batches. The rows must be short."""
         with translated():
             yield from self.raw.sql(sql).to_arrow_reader(_ROWS_A_BATCH)
 
     def close(self) -> None:
         with translated():
             self.raw.close()
-        if self._spill:
-            shutil.rmtree(self._spill, ignore_errors=True)
+        if self.spill:
+            shutil.rmtree(self.spill, ignore_errors=True)

@@ -5,21 +5,25 @@ So a table that the loader made is described by the T-SQL stored for it, and is 
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from loader.catalog import MAX, Catalog, Index, Table, TableName
+from loader.catalog import MAX, Catalog, Column, Index, Table, TableName
 from loader.catalog.compare import combine
 from loader.contracts import POSITION, Stage, Staged
 from loader.destinations.duckdb import catalog, uniqueness
 from loader.destinations.duckdb.connection import ALIAS, DuckConnection
 from loader.destinations.duckdb.triggers import read_triggers, triggers_of
+from loader.destinations.duckdb.long_rows import LongRows, has_long_rows, is_repeatable
 from loader.destinations.sql import existing, portable
+from loader.destinations.sql.blame import blaming
 from loader.destinations.sql.dialect import SqlDialect, Suspension
 from loader.destinations.sql.keys import ChildKey, declared_keys, is_stored
 from loader.destinations.sql.sequences import IdSequence, Numbering, takes_ids
 from loader.destinations.sql.state import State
-from loader.errors import DataError
+from loader.errors import DataError, TargetError
 
 
 def _as_described(live: Table, described: Table) -> Table:
@@ -33,6 +37,10 @@ def _as_described(live: Table, described: Table) -> Table:
     )
 
 
+def _shadows_rowid(columns: Sequence[Column]) -> bool:
+    return any(column.name.lower() == "rowid" for column in columns)
+
+
 class DuckDialect(SqlDialect):
     db: DuckConnection
 
@@ -41,6 +49,7 @@ class DuckDialect(SqlDialect):
         self._foreign: set[TableName] = set()  # Someone else made or altered these tables.
         self._outdated: set[TableName] = set()  # The schema has changed these tables' columns.
         self._live = Catalog()
+        self._long_rows: dict[TableName, LongRows] = {}  # of the group that is being published
 
     def lock(self, wait: float) -> None:
         """Having the file open is the lock."""
@@ -133,6 +142,36 @@ class DuckDialect(SqlDialect):
     def prepare_publish(self, group: Sequence[Staged]) -> None:
         self.db.allow(self.db.allowance.engine_bytes, self.db.allowance.threads)
 
+    def prepare_transaction(self, group: Sequence[Staged]) -> None:
+        for staged in group:
+            name, keeps_rows = staged.table.name, staged.options.mode != "replace"
+            if name in self._foreign or (keeps_rows and name in self._outdated) or self.can_adopt(staged):
+                continue
+            if _shadows_rowid(staged.stage.columns + staged.table.columns) or not is_repeatable(staged, group):
+                continue
+            with blaming(name):
+                has_old_rows = keeps_rows and name in self.table_names()
+                if has_long_rows(self.db, staged, has_old_rows):
+                    self.db.allow(self.db.allowance.engine_bytes, threads=1)  # Each thread would hold a row group.
+                    create = partial(self.create_table, tables=Catalog())
+                    self._long_rows[name] = LongRows(self.db, staged, has_old_rows, create)
+                    self._long_rows[name].prepare()
+
+    def moving_rows(self, staged: Staged) -> AbstractContextManager[None]:
+        if long_rows := self._long_rows.get(staged.table.name):
+            return long_rows.standing_in()
+        return nullcontext()
+
+    def prepare_restart(self) -> None:
+        for name, long_rows in self._long_rows.items():
+            with blaming(name):
+                long_rows.fill_successor()
+
+    def finish_publish(self) -> None:
+        while self._long_rows:
+            with suppress(TargetError):  # The next run removes what is left.
+                self._long_rows.popitem()[1].close()
+
     def suspension(self, group: Sequence[Staged], new_keys: Sequence[ChildKey], tables: Catalog) -> Suspension:
         """There are no keys to drop. DuckDB cannot disable a trigger, so each is dropped and then created again."""
         db, members, present = self.db, dict.fromkeys(staged.table.name for staged in group), self._present()
@@ -193,11 +232,10 @@ class DuckDialect(SqlDialect):
 
     def update(self, table: TableName, values: Mapping[str, str], source: str, where: str, tables: Catalog) -> int:
         """Deleting rows and adding their successors is many times faster here than changing them."""
-        shadows_rowid = any(column.name.lower() == "rowid" for column in tables.tables[table].columns)
-        if table in self._foreign or shadows_rowid:
+        if table in self._foreign or _shadows_rowid(tables.tables[table].columns):
             return super().update(table, values, source, where, tables)
         db, relation, own = self.db, self.db.relation(table), self.db.quote(table.name)
-        if not any(column.type.length == MAX for other in tables for column in other.columns):
+        if not self._long_rows and not any(column.type.length == MAX for other in tables for column in other.columns):
             db.execute("RESET max_vacuum_tasks")  # No row is long, so it is safe to reclaim the deleted rows' space.
         changes = ", ".join(f"{value} AS {name}" for name, value in values.items())
         count = db.execute(

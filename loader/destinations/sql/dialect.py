@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -102,6 +103,19 @@ class SqlDialect(ABC):
 
     def prepare_publish(self, group: Sequence[Staged]) -> None:  # noqa: B027, as only some databases need it
         """Is called once the stages are full, before the transaction begins."""
+
+    def prepare_transaction(self, group: Sequence[Staged]) -> None:  # noqa: B027, as only some databases need it
+        """Is called after `prepare_publish`, unless the stages are only checked."""
+
+    def prepare_restart(self) -> None:  # noqa: B027, as only some databases need it
+        """Is called after the rollback that follows RestartTransaction."""
+
+    def finish_publish(self) -> None:  # noqa: B027, as only some databases need it
+        """Is called last, whether or not the group was published."""
+
+    def moving_rows(self, staged: Staged) -> AbstractContextManager[None]:
+        """Surrounds the statements that compare, update and insert whole rows of one table."""
+        return nullcontext()
 
     def prepare_joins(self, staged: Staged) -> None:  # noqa: B027, as only some databases need it
         """Gathers the statistics that the server needs to plan joins with the stage."""

@@ -51,13 +51,17 @@ class Publisher:
             if check_only:
                 KeyFaults(self._dialect, self._tables, self._group, self._outcomes).find(self._session.run.scratch)
             else:
+                self._dialect.prepare_transaction(self._to_move)
                 while not self._commit():
                     self._outcomes.clear()
+                    self._dialect.prepare_restart()
         except LoaderError as error:
             if error.table is None:
                 raise
             explained = self._explained(error, TableName(*error.table))
             raise explained from explained.__cause__
+        finally:
+            self._dialect.finish_publish()
         return dict(self._outcomes)
 
     def _commit(self) -> bool:

@@ -65,7 +65,8 @@ class Transfer:
         if options.keep_last:
             self._drop_repeats(self._key())
         self._count_cleared(self._immediate)
-        self._insert(rows.values, "s", rows.source)
+        with self._dialect.moving_rows(self._staged):
+            self._insert(rows.values, "s", rows.source)
         if options.mode == "append":
             self._outcome.counts["appended"] = self._reconciliation.accepted
 
@@ -121,20 +122,21 @@ class Transfer:
         if options.newer:
             ours, theirs = f"t.{db.quote(options.newer)}", f"{ROWS}.{db.quote(options.newer)}"
             rows.remove(f"SELECT {ROWS}.{rows.position} FROM {pairs} WHERE {theirs} IS NULL OR {theirs} <= {ours}")
-        # The comparison must be in WHERE. In a select list, SQL Server's data masking would turn its result into 0.
-        changed = db.count(f"{pairs} WHERE {self._changed('t', columns)}") if matched else 0
-        if changed:
-            changes = {name: f"{ROWS}.{name}" for name in (db.quote(column.name) for column in columns)}
-            where = f"{same} AND ({self._changed(self._own, columns)})"
-            counts["updated"] = self._dialect.update(
-                self._staged.table.name, changes, rows.relation, where, self._tables
-            )
-            self._reconciliation.check_update(changed, counts["updated"])
-        if self._spares_deferred():  # They are filled later for every staged row, so only new rows may stay staged.
-            rows.remove(f"SELECT {ROWS}.{rows.position} FROM {pairs}")
-        values = {name: f"{ROWS}.{db.quote(name)}" for name in rows.values}
-        new = f"NOT EXISTS (SELECT 1 FROM {self._table} AS t WHERE {same_as_t})"
-        self._insert(values, ROWS, f"{rows.relation} WHERE {new}")
+        with self._dialect.moving_rows(self._staged):
+            # The comparison must be in WHERE. In a select list, SQL Server's data masking would turn its result into 0.
+            changed = db.count(f"{pairs} WHERE {self._changed('t', columns)}") if matched else 0
+            if changed:
+                changes = {name: f"{ROWS}.{name}" for name in (db.quote(column.name) for column in columns)}
+                where = f"{same} AND ({self._changed(self._own, columns)})"
+                counts["updated"] = self._dialect.update(
+                    self._staged.table.name, changes, rows.relation, where, self._tables
+                )
+                self._reconciliation.check_update(changed, counts["updated"])
+            if self._spares_deferred():  # They are filled later for every staged row, so only new rows may stay staged.
+                rows.remove(f"SELECT {ROWS}.{rows.position} FROM {pairs}")
+            values = {name: f"{ROWS}.{db.quote(name)}" for name in rows.values}
+            new = f"NOT EXISTS (SELECT 1 FROM {self._table} AS t WHERE {same_as_t})"
+            self._insert(values, ROWS, f"{rows.relation} WHERE {new}")
         counts.update(inserted=self._reconciliation.accepted - matched, unchanged=matched - changed)
 
     def _count_matches(self, pairs: str, key: Sequence[str]) -> int:

@@ -1,0 +1,72 @@
+"""Long rows are published through stand-ins, and read in ranges, so that DuckDB never holds a vector of them."""
+
+from dataclasses import replace
+
+import pytest
+
+from loader import DuckDB
+from loader.catalog import TableName
+from loader.catalog.model import Selection
+from loader.contracts import Reference
+from loader.destinations.duckdb import long_rows, reader
+from loader.destinations.duckdb.dialect import DuckDialect
+from loader.errors import DataError
+from tests.destinations.sql.staging import Staging
+
+SCHEMA = """
+CREATE TABLE T (
+    Id int IDENTITY(10, 10) PRIMARY KEY, K int NOT NULL, Boss int, BossId int REFERENCES T (Id),
+    Body nvarchar(max), Photo varbinary(max), Kind varchar(99) NOT NULL DEFAULT 'plain', Code int UNIQUE
+)
+"""
+TO_ITSELF = Reference("BossId", TableName("dbo", "T"), "Id", (("K", "Boss"),))
+
+
+def row(key, letter, **more):
+    return {"K": key, "Boss": 1, "Body": letter and letter * 3000, "Photo": None, "Code": key, **more}
+
+
+def history(folder):
+    """The counts and the rows after each of several loads, and the size of the table's largest row group."""
+    folder.mkdir()
+    staging, seen = Staging(DuckDialect(folder / "t.duckdb", False), folder, SCHEMA), []
+    merge = {"mode": "merge", "natural_key": ("K",), "update_columns": ("Body", "BossId")}
+    for rows, options in [
+        ([row(n, "aab"[n % 3], Photo=bytes([n]) * 2000) for n in range(1, 7)], {}),
+        ([row(7, "é"), row(8, None), row(9, "")], {"mode": "append"}),
+        ([row(2, "b"), row(3, "z"), row(8, "a"), row(11, "n"), row(1, "a")], {**merge, "delete_missing": True}),
+    ]:
+        seen.append((staging.load("T", rows, references=(TO_ITSELF,), **options).counts, staging.rows("T")))
+    with pytest.raises(DataError, match="duplicate"):
+        staging.load("T", [row(12, "q", Code=1)], mode="append", references=(TO_ITSELF,))
+    assert staging.rows("T") == seen[-1][1]
+    assert not [name for name in staging.session.dialect.table_names() if "successor" in name.name]
+    return seen, staging.db.query("SELECT MAX(count) FROM pragma_storage_info('T') WHERE column_name = 'K'")[0][0]
+
+
+def test_stand_ins_give_the_same_rows_and_keep_row_groups_short(tmp_path, monkeypatch):
+    plain, _ = history(tmp_path / "plain")
+    monkeypatch.setattr(long_rows, "_ENGINE_SHARE", 2**30)
+    monkeypatch.setattr(long_rows, "_MOST_PAGE_BYTES", 7000)
+    found, largest = history(tmp_path / "long")
+    assert found == plain
+    assert largest <= 2
+
+
+def test_long_rows_after_short_ones_are_read_in_batches_of_a_bounded_size(tmp_path, monkeypatch):
+    db = DuckDialect(tmp_path / "t.duckdb", False).db
+    db.execute("CREATE TABLE t AS SELECT n, repeat('x', if(n < 500, 1, 10000)) AS body FROM range(530) AS r (n)")
+    db.execute("CREATE VIEW v AS FROM t")
+    db.close()
+    monkeypatch.setattr(reader, "BATCH_BYTES", 50_000)
+    table = TableName("dbo", "t")
+    some = Selection("dbo", "t", ("n", "body"), "n > 509 OR n = 0")
+    for what, numbers in [
+        (table, range(530)),
+        (replace(table, name="v"), range(530)),
+        ("FROM t", range(530)),
+        (some, [0, *range(510, 530)]),
+    ]:
+        batches = list(DuckDB(tmp_path / "t.duckdb").read(what))
+        assert [n for batch in batches for n in batch.column("n").to_pylist()] == list(numbers)
+        assert max(batch.nbytes for batch in batches) < 62_000
