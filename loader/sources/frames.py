@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from loader.batches.sizes import cuts, row_bytes
 from loader.catalog import MAX, Column, SqlType
 from loader.contracts import Chunk, ReadLimits, check_distinct
 from loader.errors import ConfigError, DataError, explain
@@ -17,6 +18,7 @@ from loader.sources import arrow
 from loader.sources.union import Transformable
 
 _BATCH_BYTES = 2**21
+_MEASURED_ROWS = 2**18  # at a time, since their sizes take memory too
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # pandas adds it to a frame that has been filtered or sorted.
 _SQL_NAMES = {
     "bool": "bit",
@@ -76,6 +78,12 @@ def fields_of(schema: pa.Schema) -> list[pa.Field]:
     return [field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name)]
 
 
+def _parts(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    for start in range(0, len(batch), _MEASURED_ROWS):
+        rows = batch.slice(start, _MEASURED_ROWS)
+        yield from (rows[cut] for cut in cuts(row_bytes(rows), _BATCH_BYTES))
+
+
 class ArrowSource(Transformable):
     """A stream can be read only once, and may be larger than memory, so its rows are copied to a temporary file."""
 
@@ -98,8 +106,7 @@ class ArrowSource(Transformable):
         fields = fields_of(stream.schema)
         with self._file.open("wb") as file:
             for batch in stream:
-                rows = max(1, len(batch) * _BATCH_BYTES // max(1, batch.get_total_buffer_size()))
-                for part in (batch.slice(start, rows) for start in range(0, len(batch), rows)):
+                for part in _parts(batch):
                     copy = pa.record_batch({field.name: plain(part.column(field.name)) for field in fields})
                     file.write(b"" if file.tell() else copy.schema.serialize())
                     file.write(copy.serialize())

@@ -10,6 +10,7 @@ from loader.batches.standard import exact_values
 from loader.catalog.tsql import parse_columns, parse_script
 from loader.contracts import MB, ReadLimits
 from loader.sources.cache import read_cache
+from loader.sources.parquet import batches as parquet_batches
 from loader.sources.scan import scan
 
 INSTANT = 1_700_000_000_123_456_700
@@ -70,3 +71,11 @@ def test_in_the_cache_folder_it_gives_way_to_a_file_in_another_format(tmp_path):
         (tmp_path / name).touch()
     cache = read_cache(tmp_path, parse_script("CREATE TABLE A (Id int) CREATE TABLE B (Id int)"))
     assert sorted(file.name for file in cache.files.values()) == ["a.parquet", "b.tsv"]
+
+
+def test_long_rows_among_many_short_ones_are_read_a_few_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_batches, "_SAFE_COLUMN_BYTES", MB)
+    source = written(tmp_path, {"a": ["x"] * 20_000 + ["y" * 4000] * 2000}, use_dictionary=False)
+    with source.path.open("rb") as file:
+        sizes = [batch.nbytes for batch in parquet_batches._batches(file, pq.ParquetFile(file), 0)]
+    assert sum(sizes) > 7 * MB and max(sizes) < 2 * MB

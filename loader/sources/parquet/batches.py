@@ -11,13 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from loader.batches.columns import slots, spans
+from loader.batches.sizes import BATCH_BYTES, joined
 from loader.catalog import Column
 from loader.contracts import MB, Chunk, ReadLimits
 from loader.errors import DataError
 from loader.sources import arrow, frames
 
-_BATCH_BYTES = 4 * MB
-_MOST_ROWS = 2**13  # The footer gives only an average size, so this limits the harm of a run of large rows.
+_MOST_ROWS = 2**13
+# The footer gives only the average size of a row. A column that is larger than this may hide a run of long ones.
+_SAFE_COLUMN_BYTES, _CAUTIOUS_ROWS = 16 * MB, 256
 _BUFFER_BYTES = 2**16  # Without a buffer, Arrow reads a row group's whole column at once.
 _PAGE_BYTES = 3 * MB  # a dictionary and a page of the usual 1 MB each, and the page before it is decompressed
 
@@ -60,15 +62,19 @@ def _batch_rows(file: IO[bytes], parquet: Any, number: int) -> int:
     """A value in a dictionary is stored once however often it occurs, so each row is taken to have the longest."""
     group = parquet.metadata.row_group(number)
     row_bytes = group.total_byte_size // max(1, group.num_rows) + 8 * group.num_columns
+    most = _MOST_ROWS
     for one in _column_chunks(group):
         name = one.path_in_schema
+        is_variable = one.physical_type == "BYTE_ARRAY" or name not in parquet.schema_arrow.names
+        if is_variable and one.total_uncompressed_size > _SAFE_COLUMN_BYTES:
+            most = _CAUTIOUS_ROWS
         is_coded = one.physical_type == "BYTE_ARRAY" and any("DICTIONARY" in kind for kind in one.encodings)
         if is_coded and name in parquet.schema_arrow.names:
             coded = _open(file, metadata=parquet.metadata, read_dictionary=[name])
             first = next(coded.iter_batches(1, [number], [name], use_threads=False), None)
             if first and pa.types.is_dictionary(first.column(0).type) and len(words := first.column(0).dictionary):
                 row_bytes += int(np.diff(spans(frames.plain(words))[0]).max())
-    return int(max(1, min(_MOST_ROWS, _BATCH_BYTES // max(1, row_bytes))))
+    return int(max(1, min(most, BATCH_BYTES // max(1, row_bytes))))
 
 
 def _from_int96(nanoseconds: pa.Array, microseconds: pa.Array) -> pa.Array:
@@ -98,7 +104,9 @@ def _batches(file: IO[bytes], parquet: Any, number: int) -> Iterator[pa.RecordBa
     old = [one.path_in_schema for one in stored if one.physical_type == "INT96" and one.path_in_schema in names]
     again = _open(file, metadata=parquet.metadata, coerce_int96_timestamp_unit="us")
     coarse = again.iter_batches(rows, [number], old, use_threads=False)
-    for batch in parquet.iter_batches(rows, [number], use_threads=False):
+    batches = parquet.iter_batches(rows, [number], use_threads=False)
+    is_plain = not old and not any(pa.types.is_dictionary(kind) for kind in parquet.schema_arrow.types)
+    for batch in joined(batches, MB) if is_plain else batches:
         batch.validate(full=True)  # Arrow takes it on trust that text is UTF-8.
         arrays, times = {name: batch.column(name) for name in names}, next(coarse) if old else {}
         arrays |= {name: _from_int96(arrays[name], times[name]) for name in old}
