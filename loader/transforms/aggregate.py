@@ -7,6 +7,7 @@ from typing import Any
 
 from loader.batches import spool
 from loader.batches.rows import Row, rows_of
+from loader.batches.sizes import row_bytes
 from loader.catalog import Column, SqlType
 from loader.catalog.ddl import standard_quote as quote
 from loader.catalog.tsql import parse_columns
@@ -93,6 +94,13 @@ class Aggregate(Base):
         read = {str(name).lower() for name in (*self.key_columns, *(name for parts in given for name in parts[1:]))}
         return without(outputs, (name for name in self.values if name.lower() not in read))
 
+    def _carried(self, inputs: Sequence[Column]) -> list[str]:
+        """The columns of which only the first or the last value is taken."""
+        given = [value for value in self.values.values() if isinstance(value, list | tuple) and len(value) > 1]
+        picked = [self.find(inputs, name) for how, name, *_ in given if how in ("first", "last")]
+        compared = [name for how, name, *_ in given if how in ("min", "max")]
+        return [column.name for column in without(picked, [*self.key_columns, *compared])]
+
     def gather(self, rows: Spool, context: StepContext, limits: ReadLimits) -> Iterator[Chunk]:
         keys, parts = [self.find(context.inputs, name) for name in listed(self.by)], list(self._parts(context.inputs))
         built_in = {new.column: how for new, how in parts if isinstance(how, str)} | {_SIZE: "COUNT(*)"}
@@ -102,7 +110,7 @@ class Aggregate(Base):
         selected = ", ".join(f"{sql} AS {quote(column.name)}" for column, sql in values.items())
         grouping = f" GROUP BY {', '.join(order)} ORDER BY {', '.join(order)}" if keys else ""
         with engine(self.name, rows, limits.engine_bytes) as db:
-            groups = db.query(f"SELECT {selected} FROM t{grouping}", t=rows)
+            groups = db.query(f"SELECT {selected} FROM t{grouping}", self._carried(context.inputs), t=rows)
             if not functions:
                 yield from spool.internal_chunks(groups, limits)
                 return
@@ -119,16 +127,23 @@ class Aggregate(Base):
         memory: int,
     ) -> Iterator[Row]:
         """Adds the functions' values to each group's result. A second query gives the rows, sorted by group."""
-        batches = db.query(f"SELECT * FROM t ORDER BY {', '.join([*order, POSITION])}", t=rows)
-        members = (row for batch in batches for row in rows_of(batch, rows.columns))
+        carried = [column.name for column in without(rows.columns, self.key_columns)]
+        batches = db.query(f"SELECT * FROM t ORDER BY {', '.join([*order, POSITION])}", carried, t=rows)
+        members = (
+            member
+            for batch in batches
+            for member in zip(rows_of(batch, rows.columns), row_bytes(batch).tolist(), strict=True)
+        )
         failures = RowFailures(self.name)
         for result in results:
-            size = result.pop(_SIZE.name)
-            if size * len(rows.columns) * BYTES_A_PYTHON_VALUE > memory // 2:
-                raise LoaderError(
-                    f"Aggregate's function cannot be given a group of {size:,} rows. Raise --memory-limit"
-                )
-            group = list(islice(members, size))
+            size, group = result.pop(_SIZE.name), []
+            needed = size * len(rows.columns) * BYTES_A_PYTHON_VALUE
+            for row, length in islice(members, size):
+                if (needed := needed + length) > memory // 2:
+                    raise LoaderError(
+                        f"Aggregate's function cannot be given a group of {size:,} rows. Raise --memory-limit"
+                    )
+                group.append(row)
             try:
                 result.update({name: function(group) for name, function in functions.items()})
             except Exception as error:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Function = Callable[..., Any]
 Names = str | Sequence[str]
 
-ROWS_A_BATCH = 4096  # The largest batch from a transform that makes many rows out of few.
+ROWS_A_BATCH = 4096  # The most from a transform that makes many rows out of few. Their bytes are bounded too.
 BYTES_A_PYTHON_VALUE = 110  # This includes the value's entry in a dictionary.
 
 

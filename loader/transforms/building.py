@@ -1,13 +1,14 @@
 """Turns the results of users' functions into batches, and checks them against the declared columns."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from sys import getsizeof
 from typing import Any
 
 import pyarrow as pa
 
 from loader.batches.columns import batch_schema
 from loader.batches.rows import Row, user_array
+from loader.batches.sizes import BATCH_BYTES, row_bytes
 from loader.catalog import Column
 from loader.coercion import rule_for
 from loader.coercion.arrays import convert, convert_values
@@ -53,11 +54,27 @@ class Builder:
         self, batch: pa.RecordBatch, answers: Iterable[tuple[int, Row, Any]], fail: Fail
     ) -> Iterator[pa.RecordBatch]:
         """Each answer has an input row's number, that row, and the values that are to replace its own."""
-        answers = iter(answers)
-        while part := list(islice(answers, ROWS_A_BATCH)):
-            rows = [self._answers.row(own) | self._answers.row(answer) for _, own, answer in part]
+        for numbers, rows in self._parts(answers, row_bytes(batch).tolist()):
             results = {key: convert_values([row.get(key) for row in rows], rule) for key, rule in self._rules.items()}
-            yield self._finish(take(batch, [number for number, *_ in part]), results, fail)
+            yield self._finish(take(batch, numbers), results, fail)
+
+    def _parts(
+        self, answers: Iterable[tuple[int, Row, Any]], sizes: Sequence[int]
+    ) -> Iterator[tuple[list[int], list[Row]]]:
+        """Yields the rows for each batch, and the numbers of the input rows that they come from."""
+        numbers: list[int] = []
+        rows: list[Row] = []
+        size = 0
+        for number, own, answer in answers:
+            changes = self._answers.row(answer)
+            numbers.append(number)
+            rows.append(self._answers.row(own) | changes)
+            size += sizes[number] + sum(map(getsizeof, changes.values()))
+            if size >= BATCH_BYTES or len(rows) == ROWS_A_BATCH:
+                yield numbers, rows
+                numbers, rows, size = [], [], 0
+        if rows:
+            yield numbers, rows
 
     def arrays(self, batch: pa.RecordBatch, answer: Any, fail: Fail) -> pa.RecordBatch:
         """`answer` holds standard Arrow columns, to replace the batch's own."""

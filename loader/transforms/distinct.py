@@ -10,7 +10,7 @@ from loader.batches import spool
 from loader.batches.columns import slots
 from loader.catalog import Column
 from loader.contracts import POSITION, Chunk, Derived, ReadLimits, Spool, StepContext
-from loader.transforms.base import Base, Names, kept, listed
+from loader.transforms.base import Base, Names, is_padded, kept, listed
 from loader.transforms.engine import engine, grouping_key
 
 
@@ -46,9 +46,10 @@ class Distinct(Base):
 
     def gather(self, rows: Spool, context: StepContext, limits: ReadLimits) -> Iterator[Chunk]:
         """Only the keys go through DuckDB, which spills a grouping better than it does a window over whole rows."""
-        keys = ", ".join(map(grouping_key, self._keys(context.inputs)))
+        columns = self._keys(context.inputs)
+        keys, matched = ", ".join(map(grouping_key, columns)), [c.name for c in columns if not is_padded(c)]
         with engine(self.name, rows, limits.engine_bytes) as db:
-            firsts = db.query(f"SELECT MIN(t.{POSITION}) FROM t GROUP BY {keys} ORDER BY 1", t=rows)
+            firsts = db.query(f"SELECT MIN(t.{POSITION}) FROM t GROUP BY {keys} ORDER BY 1", matched=matched, t=rows)
             yield from spool.internal_chunks(_rows_at(firsts, spool.ordered_batches(rows)), limits)
 
 

@@ -1,20 +1,24 @@
 """Runs the SQL of the blocking transforms in DuckDB, which spills to disk what does not fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import pyarrow as pa
 
 from loader.batches import spool
+from loader.batches.sizes import joined
 from loader.catalog import Column
 from loader.catalog.ddl import standard_quote as quote
-from loader.contracts import Spool
+from loader.contracts import MB, Spool
 from loader.errors import DataError, LoaderError
 from loader.support.units import show_size
 from loader.transforms.base import is_padded
+from loader.transforms.long_values import LongValues
 
-_ROWS_A_BATCH = 8192
+_ROWS_A_BATCH = 2048  # one of DuckDB's vectors, which is already in memory
 
 
 def grouping_key(key: Column) -> str:
@@ -23,15 +27,26 @@ def grouping_key(key: Column) -> str:
 
 
 class Engine:
-    def __init__(self, db: Any) -> None:
-        self._db = db
+    def __init__(self, db: Any, folder: Path) -> None:
+        self._db, self._folder = db, folder
 
-    def query(self, sql: str, **tables: Spool) -> Iterator[pa.RecordBatch]:
-        """Each table is a stream, so the SQL may scan it only once."""
+    def query(
+        self, sql: str, carried: Collection[str] = (), matched: Collection[str] = (), **tables: Spool
+    ) -> Iterator[pa.RecordBatch]:
+        """Each table is a stream, so the SQL may scan it only once.
+
+        The SQL only passes on the `carried` columns, and must read all its input before it gives a row. It only tests
+        the `matched` columns for equality, and does not select them. Values of both kinds may be of any length.
+        """
         cursor = self._db.cursor()
-        for name, rows in tables.items():
-            cursor.register(name, spool.batches(rows))
-        yield from cursor.sql(sql).to_arrow_reader(_ROWS_A_BATCH)
+        with TemporaryFile(dir=self._folder) as file:
+            values = LongValues(file)
+            for name, rows in tables.items():
+                stream = spool.batches(rows)
+                shortened = (values.digested(values.set_aside(batch, carried), matched) for batch in stream)
+                cursor.register(name, pa.RecordBatchReader.from_batches(stream.schema, shortened))
+            for batch in joined(cursor.sql(sql).to_arrow_reader(_ROWS_A_BATCH), MB):
+                yield from values.restored(batch)
 
 
 @contextmanager
@@ -48,7 +63,7 @@ def engine(name: str, rows: Spool, memory: int) -> Iterator[Engine]:
     }
     try:
         with duckdb.connect(config=settings) as db:
-            yield Engine(db)
+            yield Engine(db, rows.folder.parent)
     except (duckdb.Error, OSError) as error:  # An Arrow stream turns DuckDB's errors into OSError.
         if "Out of Memory" in str(error):
             raise LoaderError(f"{name} does not fit in its {show_size(memory)}. Raise --memory-limit") from error

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loader.batches import spool
-from loader.batches.columns import batch_schema
+from loader.batches.columns import Numbers, batch_schema, is_valid, slots
 from loader.batches.rows import rows_of
+from loader.batches.sizes import cuts, row_bytes
 from loader.batches.standard import exact_values
 from loader.catalog import Column
 from loader.coercion import rule_for
@@ -119,8 +120,10 @@ class Lookup(WithOther):
                 )
         outputs = self.output_columns(context.inputs)
         own, schema = [column.name for column in outputs[: len(outputs) - len(taken)]], batch_schema(outputs)
+        brought = other.select(list(taken))
+        sizes = np.append(row_bytes(brought), 0)  # The last is for a row that finds nothing.
 
-        def apply(batch: pa.RecordBatch, fail: Fail) -> list[pa.RecordBatch]:
+        def apply(batch: pa.RecordBatch, fail: Fail) -> Iterator[pa.RecordBatch]:
             keys = list(_keys((_unpadded(batch.column(o.name), o, t) for o, t in zip(ours, theirs, strict=True)), ours))
             rows = pa.array(map(index.get, keys), pa.int64())
             # As with a foreign key, a NULL refers to nothing, and does not count as a miss.
@@ -128,11 +131,20 @@ class Lookup(WithOther):
             if self.miss == "fail" and missed.any():
                 details = [", ".join(map(str, keys[row])) for row in np.flatnonzero(missed)]
                 fail(batch.filter(missed), f"Lookup found no row in {self.other.name}", details, ours[0].name)
-            found = other.select(list(taken)).take(rows).columns
-            result = pa.record_batch([*map(batch.column, own), *found, batch.column(POSITION)], schema=schema)
-            return [result if self.miss == "null" else result.filter(~missed)]
+            for cut in cuts(sizes[np.where(is_valid(rows), slots(rows, np.int64), -1)]):
+                part, found = batch[cut], brought.take(rows[cut]).columns
+                result = pa.record_batch([*map(part.column, own), *found, part.column(POSITION)], schema=schema)
+                yield result if self.miss == "null" else result.filter(~missed[cut])
 
         return apply
+
+
+def _pairs(ours: Numbers, theirs: Numbers) -> Iterator[tuple[Numbers, Numbers]]:
+    """Yields the row numbers on each side for each batch of pairs, given the sizes of the rows."""
+    total = len(ours) * len(theirs)
+    for start in range(0, total, ROWS_A_BATCH):
+        lefts, rights = np.divmod(np.arange(start, min(total, start + ROWS_A_BATCH)), len(theirs))
+        yield from ((lefts[cut], rights[cut]) for cut in cuts(ours[lefts] + theirs[rights]))
 
 
 @dataclass(frozen=True)
@@ -152,12 +164,11 @@ class CrossJoin(Joining):
         outputs, brought = self.output_columns(context.inputs), self.brought(context.inputs)
         others = rows_of(other, self.other_columns) if self.combine else []
         builder = Builder(self.name, [*context.inputs, *brought], outputs, context)
-        failures = RowFailures(self.name)
+        failures, sizes = RowFailures(self.name), row_bytes(other)
 
         def apply(batch: pa.RecordBatch, fail: Fail) -> Iterator[pa.RecordBatch]:
-            ours, total = rows_of(batch, context.inputs) if self.combine else [], len(batch) * len(other)
-            for start in range(0, total, ROWS_A_BATCH):
-                lefts, rights = np.divmod(np.arange(start, min(total, start + ROWS_A_BATCH)), len(other))
+            ours = rows_of(batch, context.inputs) if self.combine else []
+            for lefts, rights in _pairs(row_bytes(batch), sizes):
                 left, right = take(batch, lefts), take(other, rights)
                 if not self.combine:
                     arrays = [*left.columns[:-1], *right.columns[:-1], left.column(POSITION)]

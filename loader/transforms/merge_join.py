@@ -14,7 +14,7 @@ from loader.catalog.ddl import standard_quote as quote
 from loader.contracts import FAILURE, FAILURE_COLUMN, POSITION, Chunk, Derived, ReadLimits, Spool, StepContext
 from loader.errors import ConfigError
 from loader.sources.records import chunks_of
-from loader.transforms.base import Function, Names, RowFailures, is_padded, paired
+from loader.transforms.base import Function, Names, RowFailures, is_padded, paired, without
 from loader.transforms.building import Answers
 from loader.transforms.engine import engine
 from loader.transforms.pairing import Joining
@@ -90,8 +90,10 @@ class MergeJoin(Joining):
             f"SELECT {', '.join(selected)} FROM {left} AS l {self.how} JOIN {right} AS r ON {condition} "
             f"ORDER BY l.{POSITION} NULLS LAST, r.{POSITION}"
         )
+        compared = [name for pair in paired(self.on).items() for name in pair]
+        carried = [column.name for column in without([*context.inputs, *self.other_columns], compared)]
         with engine(self.name, rows, limits.engine_bytes) as db:
-            batches = db.query(sql, ours=rows, theirs=context.other)
+            batches = db.query(sql, carried, ours=rows, theirs=context.other)
             if self.match or self.combine:
                 outputs = self.output_columns(context.inputs)
                 answers = Answers(self.name, [*context.inputs, *self.other_columns], [*outputs, FAILURE_COLUMN])

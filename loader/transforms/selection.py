@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from loader.batches.columns import Numbers
 from loader.batches.rows import rows_of, standard_batch
+from loader.batches.sizes import cuts, row_bytes
 from loader.catalog import Column
 from loader.contracts import Apply, Fail, StepContext
 from loader.errors import ConfigError
@@ -69,8 +70,9 @@ class Duplicate(Base):
         def apply(batch: pa.RecordBatch, fail: Fail) -> Iterator[pa.RecordBatch]:
             verdicts = test(batch, fail) if test else np.ones(len(batch), np.int64)
             ends = np.cumsum(np.where(verdicts < 0, 0, 1 + verdicts * self.count))
-            step = min(ROWS_A_BATCH, len(batch) * 4)  # A short batch may have long rows, so it must stay short.
-            for start in range(0, ends[-1], step):
-                yield batch.take(ends.searchsorted(np.arange(start, min(start + step, ends[-1])), "right"))
+            sizes = row_bytes(batch)
+            for start in range(0, ends[-1], ROWS_A_BATCH):
+                rows = ends.searchsorted(np.arange(start, min(start + ROWS_A_BATCH, ends[-1])), "right")
+                yield from (batch.take(rows[cut]) for cut in cuts(sizes[rows]))
 
         return apply

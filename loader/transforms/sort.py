@@ -17,7 +17,7 @@ from loader.catalog import Column
 from loader.catalog.ddl import standard_quote as quote
 from loader.contracts import POSITION, Apply, Chunk, Derived, Fail, ReadLimits, Spool, StepContext
 from loader.errors import ConfigError
-from loader.transforms.base import Base, Function, Names, RowFailures, kept, listed, take
+from loader.transforms.base import Base, Function, Names, RowFailures, kept, listed, take, without
 from loader.transforms.engine import engine
 from loader.transforms.merge_sort import MergeSort
 
@@ -118,5 +118,6 @@ class Sort(Base):
         elif size(rows):
             names = ", ".join(quote(column.name) for column in context.inputs)
             order = ", ".join([*self._order(context.inputs), POSITION])
+            carried = [column.name for column in without(context.inputs, listed(self.by))]
             with engine(self.name, rows, limits.engine_bytes) as db:
-                yield from internal_chunks(db.query(f"SELECT {names} FROM t ORDER BY {order}", t=rows), limits)
+                yield from internal_chunks(db.query(f"SELECT {names} FROM t ORDER BY {order}", carried, t=rows), limits)
