@@ -12,6 +12,7 @@ from loader.contracts.records import Refusal
 EXAMPLES = 3  # how many examples of a fault are shown
 # A user's own transform may put a value in its reason, which would make each row a kind of its own.
 _MOST_KINDS = 1000
+_GROUP_BYTES, _REFUSAL_BYTES = 2**18, 512  # A spool pickles refusals in groups, which is far quicker than singly.
 _FIGURES = re.compile(r"U\+[0-9A-F]+|\d+")
 
 
@@ -59,9 +60,14 @@ class RefusalSpool:
 
     def extend(self, refusals: Iterable[Refusal]) -> None:
         with self._path.open("ab") as file:
+            group, size = [], 0
             for refusal in refusals:
-                pickle.dump(refusal, file)
+                group.append(refusal)
                 self._count += 1
+                if (size := size + _REFUSAL_BYTES + len(refusal.original or b"")) >= _GROUP_BYTES:
+                    pickle.dump(group, file)
+                    group, size = [], 0
+            pickle.dump(group, file)
 
     def merge(self, refusals: Iterable[Refusal]) -> None:
         """Adds refusals that are in the source's order, and keeps that order."""
@@ -75,8 +81,8 @@ class RefusalSpool:
 
     def __iter__(self) -> Iterator[Refusal]:
         with self._path.open("rb") as file:
-            for _ in range(self._count):
-                yield pickle.load(file)
+            while file.peek(1):
+                yield from pickle.load(file)
 
 
 @dataclass
