@@ -15,10 +15,9 @@ from loader.catalog.ddl import standard_quote as quote
 from loader.contracts import MB, Spool
 from loader.errors import DataError, LoaderError
 from loader.support.units import show_size
+from loader.support.vectors import ROW_GROUP, VECTOR, longest_sortable
 from loader.transforms.base import is_padded
 from loader.transforms.long_values import LongValues
-
-_ROWS_A_BATCH = 2048  # one of DuckDB's vectors, which is already in memory
 
 
 def grouping_key(key: Column) -> str:
@@ -27,11 +26,15 @@ def grouping_key(key: Column) -> str:
 
 
 class Engine:
-    def __init__(self, db: Any, folder: Path) -> None:
-        self._db, self._folder = db, folder
+    def __init__(self, db: Any, folder: Path, longest_row: int) -> None:
+        self._db, self._folder, self._longest_row = db, folder, longest_row
 
     def query(
-        self, sql: str, carried: Collection[str] = (), matched: Collection[str] = (), **tables: Spool
+        self,
+        sql: str,
+        carried: Collection[str] = (),
+        matched: Collection[str] = (),
+        **tables: Spool | pa.RecordBatchReader,
     ) -> Iterator[pa.RecordBatch]:
         """Each table is a stream, so the SQL may scan it only once.
 
@@ -40,12 +43,12 @@ class Engine:
         """
         cursor = self._db.cursor()
         with TemporaryFile(dir=self._folder) as file:
-            values = LongValues(file)
+            values = LongValues(file, self._longest_row)
             for name, rows in tables.items():
-                stream = spool.batches(rows)
+                stream = spool.batches(rows) if isinstance(rows, Spool) else rows
                 shortened = (values.digested(values.set_aside(batch, carried), matched) for batch in stream)
                 cursor.register(name, pa.RecordBatchReader.from_batches(stream.schema, shortened))
-            for batch in joined(cursor.sql(sql).to_arrow_reader(_ROWS_A_BATCH), MB):
+            for batch in joined(cursor.sql(sql).to_arrow_reader(VECTOR), MB):
                 yield from values.restored(batch)
 
 
@@ -63,7 +66,7 @@ def engine(name: str, rows: Spool, memory: int) -> Iterator[Engine]:
     }
     try:
         with duckdb.connect(config=settings) as db:
-            yield Engine(db, rows.folder.parent)
+            yield Engine(db, rows.folder.parent, longest_sortable(ROW_GROUP, memory))
     except (duckdb.Error, OSError) as error:  # An Arrow stream turns DuckDB's errors into OSError.
         if "Out of Memory" in str(error):
             raise LoaderError(f"{name} does not fit in its {show_size(memory)}. Raise --memory-limit") from error

@@ -37,13 +37,13 @@ def _replaced(array: pa.Array, rows: Numbers, values: list[bytes]) -> pa.Array:
 
 
 class LongValues:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._size = file, 0
+    def __init__(self, file: BinaryIO, longest_row: int) -> None:
+        self._file, self._size, self._longest_row = file, 0, min(longest_row, _LONG_ROW)
         self._mark = secrets.token_hex(_MARK_BYTES // 2).encode()  # It begins every stand-in, and no real value.
 
     def set_aside(self, batch: pa.RecordBatch, names: Collection[str]) -> pa.RecordBatch:
         """Moves the long values of these columns to the file."""
-        if not names or not (is_long := row_bytes(batch) > _LONG_ROW).any():
+        if not names or not (is_long := row_bytes(batch) > self._longest_row).any():
             return batch
         return self._shortened(batch, names, lambda sizes: is_long & (sizes > _LONG_VALUE), self._written)
 

@@ -11,17 +11,21 @@ from uuid import UUID
 
 import pyarrow as pa
 
+from loader.batches import spool
 from loader.batches.rows import rows_of
 from loader.batches.spool import internal_chunks, ordered_batches, size
 from loader.catalog import Column
 from loader.catalog.ddl import standard_quote as quote
 from loader.contracts import POSITION, Apply, Chunk, Derived, Fail, ReadLimits, Spool, StepContext
 from loader.errors import ConfigError
+from loader.support.vectors import longest_sortable
+from loader.transforms import bucket_sort
 from loader.transforms.base import Base, Function, Names, RowFailures, kept, listed, take, without
 from loader.transforms.engine import engine
 from loader.transforms.merge_sort import MergeSort
 
 _KEY = "__key"
+_BUCKETS_IN_MEMORY = 6
 _INVERTED = bytes(range(255, -1, -1))
 
 
@@ -45,6 +49,11 @@ def sortable(value: Any) -> bytes:
     if not isinstance(value, bytes):
         raise TypeError(f"a sort key cannot hold a {type(value).__name__}")
     return b"\6" + value.replace(b"\0", b"\0\xff") + b"\0\0"
+
+
+def _fits_the_engine(rows: Spool, memory: int) -> bool:
+    count = sum(map(len, spool.batches(rows)))
+    return size(rows) <= count * longest_sortable(count, memory)
 
 
 @dataclass(frozen=True)
@@ -116,8 +125,19 @@ class Sort(Base):
                 batches = (batch.drop_columns(POSITION) for batch in ordered_batches(rows))
                 yield from internal_chunks(sort.sorted(batches), limits)
         elif size(rows):
-            names = ", ".join(quote(column.name) for column in context.inputs)
-            order = ", ".join([*self._order(context.inputs), POSITION])
-            carried = [column.name for column in without(context.inputs, listed(self.by))]
-            with engine(self.name, rows, limits.engine_bytes) as db:
-                yield from internal_chunks(db.query(f"SELECT {names} FROM t ORDER BY {order}", carried, t=rows), limits)
+            yield from internal_chunks(self._sorted(rows, context.inputs, limits.engine_bytes), limits)
+
+    def _sorted(self, rows: Spool, inputs: Sequence[Column], memory: int) -> Iterator[pa.RecordBatch]:
+        names, order = [column.name for column in inputs], ", ".join([*self._order(inputs), POSITION])
+        if _fits_the_engine(rows, memory):
+            carried = [column.name for column in without(inputs, listed(self.by))]
+            with engine(self.name, rows, memory) as db:
+                yield from db.query(f"SELECT {', '.join(map(quote, names))} FROM t ORDER BY {order}", carried, t=rows)
+            return
+        numbers = self._number_keys(inputs)
+        keys = [numbers.get(name, name) for name in (self.find(inputs, name).name for name in listed(self.by))]
+        with TemporaryDirectory(dir=rows.folder.parent, ignore_cleanup_errors=True) as folder:
+            with engine(self.name, rows, memory) as db:
+                ends = bucket_sort.ends_in_order(db, rows, keys or [_KEY], order)
+                bucket_sort.deal(rows, ends, Path(folder), memory // _BUCKETS_IN_MEMORY)
+            yield from bucket_sort.collect(Path(folder), names)

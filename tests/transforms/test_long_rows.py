@@ -8,7 +8,7 @@ from loader.batches import spool
 from loader.batches.sizes import BATCH_BYTES, cuts, row_bytes
 from loader.contracts import ReadLimits, StepContext
 from loader.errors import LoaderError
-from loader.transforms import engine
+from loader.transforms import engine, sort
 from tests.transforms.spooling import gathered, spooled
 
 COLUMNS = "K int, Body nvarchar(max), Photo varbinary(max)"
@@ -75,3 +75,11 @@ def test_rows_that_are_made_longer_or_repeated_come_in_bounded_batches(tmp_path)
 def test_rows_are_measured_by_their_own_values(kind):
     batch = pa.record_batch({"a": pa.array(["skipped", "a", "b", "x" * 99, "x" * 99, "c"], kind)})[1:]
     assert list(cuts(row_bytes(batch), 100)) == [slice(0, 2), slice(2, 3), slice(3, 4), slice(4, 5)]
+
+
+@pytest.mark.parametrize("transform", [Sort("K"), Sort(key=lambda row: row["K"])])
+def test_wide_rows_are_sorted_by_their_keys_alone(tmp_path, monkeypatch, largest_in_duckdb, transform):
+    monkeypatch.setattr(sort, "longest_sortable", lambda *_: 100)
+    monkeypatch.setattr(sort, "_BUCKETS_IN_MEMORY", ReadLimits().engine_bytes // 10_000)
+    assert gathered(tmp_path, transform, ROWS, COLUMNS) == sorted(ROWS, key=lambda row: row["K"])
+    assert 0 < largest_in_duckdb() < 50
