@@ -15,8 +15,9 @@ from loader.catalog.compare import combine
 from loader.contracts import POSITION, Stage, Staged
 from loader.destinations.duckdb import catalog, uniqueness
 from loader.destinations.duckdb.connection import ALIAS, DuckConnection
-from loader.destinations.duckdb.triggers import read_triggers, triggers_of
+from loader.destinations.duckdb.lengths import longest_row
 from loader.destinations.duckdb.long_rows import LongRows, has_long_rows, is_repeatable
+from loader.destinations.duckdb.triggers import read_triggers, triggers_of
 from loader.destinations.sql import existing, portable
 from loader.destinations.sql.blame import blaming
 from loader.destinations.sql.dialect import SqlDialect, Suspension
@@ -24,6 +25,7 @@ from loader.destinations.sql.keys import ChildKey, declared_keys, is_stored
 from loader.destinations.sql.sequences import IdSequence, Numbering, takes_ids
 from loader.destinations.sql.state import State
 from loader.errors import DataError, TargetError
+from loader.support.vectors import longest_sortable
 
 
 def _as_described(live: Table, described: Table) -> Table:
@@ -150,7 +152,7 @@ class DuckDialect(SqlDialect):
             if _shadows_rowid(staged.stage.columns + staged.table.columns) or not is_repeatable(staged, group):
                 continue
             with blaming(name):
-                has_old_rows = keeps_rows and name in self.table_names()
+                has_old_rows = keeps_rows and name in self._present()
                 if has_long_rows(self.db, staged, has_old_rows):
                     self.db.allow(self.db.allowance.engine_bytes, threads=1)  # Each thread would hold a row group.
                     create = partial(self.create_table, tables=Catalog())
@@ -224,6 +226,12 @@ class DuckDialect(SqlDialect):
         else:
             self.db.execute(f"DROP TABLE {self.db.relation(table.name)}")
             self.create_table(table, Catalog())
+
+    def can_sort(self, staged: Staged) -> bool:
+        if staged.table.name in self._long_rows:
+            return False
+        width = 16 * len(staged.stage.columns) + longest_row(self.db, self.db.relation(staged.stage.name))
+        return width <= longest_sortable(staged.rows, self.db.allowance.engine_bytes)
 
     def insert(self, staged: Staged, columns: Sequence[str], select: str) -> int:
         if staged.table.name not in self._foreign:

@@ -1,14 +1,9 @@
-"""What DuckDB's statistics say of the length of a table's rows.
-
-DuckDB holds a whole vector of rows at a time however long they are, unless their row group ends first.
-"""
+"""What DuckDB's statistics say of the length of a table's rows."""
 
 from collections.abc import Collection
 
 from loader.destinations.sql.connection import Connection
 from loader.destinations.sql.portable import literal
-
-VECTOR, ROW_GROUP = 2048, 122_880
 
 
 def longest_row(db: Connection, relation: str, columns: Collection[str] = ()) -> int:

@@ -17,9 +17,10 @@ from dataclasses import replace
 from loader.catalog import Column, Table
 from loader.contracts import MB, Spool, Staged
 from loader.destinations.duckdb.connection import DuckConnection, translated
-from loader.destinations.duckdb.lengths import VECTOR, longest_row
+from loader.destinations.duckdb.lengths import longest_row
 from loader.destinations.sql import pages
 from loader.destinations.sql.dialect import RestartTransaction
+from loader.support.vectors import VECTOR
 
 _ENGINE_SHARE = 8  # A sort or a join holds several copies of a vector.
 _PAGE_SHARE, _MOST_PAGE_BYTES = 12, 16 * MB
@@ -79,7 +80,7 @@ class LongRows:
         self._sources += [(self._table, self._columns)] if has_old_rows else []
         # For each source, a table has the stand-ins by rowid.
         self._shortened = [db.quote(f"{name}_short{number}") for number in range(len(self._sources))]
-        self._rows = db.quote(f"{name}_rows")
+        self._rows, self._places = db.quote(f"{name}_rows"), db.quote(f"{name}_places")
         assert db.spill
         self._saved = Spool(db.spill / name, ())
         self._is_saved = self._is_filled = False
@@ -112,7 +113,7 @@ class LongRows:
         relation, columns = self._sources[number]
         changes = ", ".join(f"h.{name} AS {name}" for name in (self._db.quote(column.name) for column in columns))
         joined = f"{relation} AS s JOIN {self._shortened[number]} AS h ON h.__row = s.rowid"
-        return f"SELECT s.*{changes and f' REPLACE ({changes})'} FROM {joined} ORDER BY s.rowid"
+        return f"SELECT s.*{changes and f' REPLACE ({changes})'} FROM {joined}"
 
     @contextmanager
     def standing_in(self) -> Iterator[None]:
@@ -149,18 +150,18 @@ class LongRows:
             self._locate_values()
             size = " + ".join([str(16 * len(self._staged.table.columns)), *(f"__bytes{n}" for n in numbers)])
             page_bytes = min(_MOST_PAGE_BYTES, db.allowance.engine_bytes // _PAGE_SHARE)
-            sizes = f"SELECT rowid AS __number, {size} AS __bytes FROM {self._rows}"
+            sizes = f"SELECT __row AS __number, {size} AS __bytes FROM {self._places}"
             for first, last in pages.page_ranges(db, sizes, page_bytes):
-                self._copy(f"(SELECT *, rowid AS __row FROM {self._rows} WHERE rowid BETWEEN {first} AND {last})")
+                self._copy(f"BETWEEN {first} AND {last}")
                 db.execute("CHECKPOINT")
             db.execute(f"DROP TABLE {self._rows}")
         self._is_filled = True
 
     def _locate_values(self) -> None:
-        """Reads the saved rows, and adds each value's size and its place: twice its rowid, plus its source's number."""
+        """Reads the saved rows, and notes each value's size and place: twice its rowid, plus its source's number."""
         from loader.batches import spool
 
-        db, selected, joins = self._db, ["r.*"], []
+        db, selected, joins = self._db, ["r.rowid AS __row"], []
         for n, column in enumerate(self._columns):
             name = db.quote(column.name)
             found = [
@@ -177,11 +178,13 @@ class LongRows:
             db.raw.register("_loader_saved", spool.batches(self._saved))
             db.execute(f"CREATE TEMP TABLE {self._rows} AS SELECT * FROM _loader_saved")
             db.raw.unregister("_loader_saved")
-        located = f"SELECT {', '.join(selected)} FROM {self._rows} AS r {' '.join(joins)} ORDER BY r.rowid"
-        db.execute(f"CREATE OR REPLACE TEMP TABLE {self._rows} AS {located}")
+        located = f"SELECT {', '.join(selected)} FROM {self._rows} AS r {' '.join(joins)}"
+        db.execute(f"CREATE TEMP TABLE {self._places} AS {located}")
 
-    def _copy(self, page: str) -> None:
-        db, joins = self._db, []
+    def _copy(self, between: str) -> None:
+        db, page = self._db, f"(SELECT * FROM {self._places} WHERE __row {between})"
+        rows_of_page = f"(SELECT *, rowid AS __row FROM {self._rows} WHERE rowid {between}) AS r"
+        joins = [f"JOIN {page} AS p ON p.__row = r.__row"]
         values = {column.name: f"r.{db.quote(column.name)}" for column in self._staged.table.writable}
         for n, column in enumerate(self._columns):
             places = [place for (place,) in db.query(f"SELECT DISTINCT __place{n} FROM {page} WHERE __place{n} >= 0")]
@@ -192,14 +195,14 @@ class LongRows:
                 if (rows := [place // 2 for place in places if place % 2 == source])
             ]
             if found:
-                joins.append(f"LEFT JOIN ({' UNION ALL '.join(found)}) AS v{n} ON v{n}.place = r.__place{n}")
+                joins.append(f"LEFT JOIN ({' UNION ALL '.join(found)}) AS v{n} ON v{n}.place = p.__place{n}")
                 lost = "error('a long value was lost')"
                 own = values[column.name]
-                values[column.name] = f"CASE WHEN r.__place{n} IS NULL THEN {own} ELSE COALESCE(v{n}.v, {lost}) END"
-        select = f"SELECT {', '.join(values.values())} FROM {page} AS r {' '.join(joins)} ORDER BY r.__row"
+                values[column.name] = f"CASE WHEN p.__place{n} IS NULL THEN {own} ELSE COALESCE(v{n}.v, {lost}) END"
+        select = f"SELECT {', '.join(values.values())} FROM {rows_of_page} {' '.join(joins)} ORDER BY r.__row"
         db.execute(db.insert(self._successor.name, values, select))
 
     def close(self) -> None:
         shutil.rmtree(self._saved.folder, ignore_errors=True)
-        for table in (*self._shortened, self._rows, self._db.relation(self._successor.name)):
+        for table in (*self._shortened, self._rows, self._places, self._db.relation(self._successor.name)):
             self._db.execute(f"DROP TABLE IF EXISTS {table}")

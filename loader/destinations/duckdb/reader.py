@@ -12,9 +12,10 @@ from loader.catalog import TableName
 from loader.catalog.model import Selection
 from loader.contracts import MB, check_distinct
 from loader.destinations.duckdb.connection import DuckConnection, translated
-from loader.destinations.duckdb.lengths import ROW_GROUP, VECTOR, longest_row
+from loader.destinations.duckdb.lengths import longest_row
 from loader.destinations.sql.pages import page_ranges
 from loader.errors import TargetError
+from loader.support.vectors import ROW_GROUP, VECTOR
 
 # Arrow would give these as their stored bytes, or without a part such as the zone, so DuckDB writes them as text.
 _OWN_TYPES = {

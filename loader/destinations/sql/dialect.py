@@ -128,6 +128,10 @@ class SqlDialect(ABC):
         """Turns the stage itself into the table where that can be done, and says whether it did."""
         return False
 
+    def can_sort(self, staged: Staged) -> bool:
+        """Whether the database can sort the stage's whole rows in the memory that it has."""
+        return True
+
     def insert(self, staged: Staged, columns: Sequence[str], select: str) -> int:
         return self.db.execute(self.db.insert(staged.table.name, columns, select))
 

@@ -79,9 +79,25 @@ class Transfer:
         first, step = self._first_ids[column], column.identity[1] if column.identity else 1
         return f"({first}) + ({step}) * (ROW_NUMBER() OVER (ORDER BY {alias}.{self._rows.position}) - 1)"
 
+    def _numbered_apart(self, values: Mapping[str, str], alias: str, source: str) -> str:
+        """Sorts only the positions to give out the ids, and joins those to the rows."""
+        db, position = self._db, self._rows.position
+        ids = {column.name: self._id(column, alias) for column in self._first_ids}
+        rows, numbers = (
+            f"SELECT {''.join(f'{value} AS {db.quote(name)}, ' for name, value in own.items())}{alias}.{position} "
+            f"FROM {source}"
+            for own in (values, ids)
+        )
+        selected = ", ".join(f"{'n' if name in ids else 'w'}.{db.quote(name)}" for name in {**values, **ids})
+        return f"SELECT {selected} FROM ({rows}) AS w JOIN ({numbers}) AS n ON n.{position} = w.{position}"
+
     def _insert(self, values: Mapping[str, str], alias: str, source: str) -> None:
-        values = {**values, **{column.name: self._id(column, alias) for column in self._first_ids}}
-        self._dialect.insert(self._staged, list(values), f"SELECT {', '.join(values.values())} FROM {source}")
+        numbered = {**values, **{column.name: self._id(column, alias) for column in self._first_ids}}
+        if self._first_ids and not self._dialect.can_sort(self._staged):
+            select = self._numbered_apart(values, alias, source)
+        else:
+            select = f"SELECT {', '.join(numbered.values())} FROM {source}"
+        self._dialect.insert(self._staged, list(numbered), select)
 
     def _key(self) -> Sequence[str]:
         key, deferred = self._staged.options.natural_key, {reference.column for reference in self._rows.deferred}

@@ -70,3 +70,14 @@ def test_long_rows_after_short_ones_are_read_in_batches_of_a_bounded_size(tmp_pa
         batches = list(DuckDB(tmp_path / "t.duckdb").read(what))
         assert [n for batch in batches for n in batch.column("n").to_pylist()] == list(numbers)
         assert max(batch.nbytes for batch in batches) < 62_000
+
+
+def test_only_the_positions_of_wide_rows_are_sorted_to_give_out_ids(tmp_path, monkeypatch):
+    staging = Staging(DuckDialect(tmp_path / "t.duckdb", False), tmp_path, "CREATE TABLE T (Id int IDENTITY, B text)")
+    staged = staging.stage("T", [{"B": letter * 600} for letter in "cab"])
+    staging.db.execute(f"UPDATE {staging.db.relation(staged.stage.name)} SET __position = 2 - __position")
+    assert staging.session.dialect.can_sort(staged)
+    assert not staging.session.dialect.can_sort(replace(staged, rows=10**6))
+    monkeypatch.setattr(DuckDialect, "can_sort", lambda *_: False)
+    staging.session.publish([staged])
+    assert [(number, text[0]) for number, text in staging.rows("T")] == [(1, "b"), (2, "a"), (3, "c")]
