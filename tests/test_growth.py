@@ -16,6 +16,8 @@ from loader.destinations.address import destination_for
 from loader.destinations.duckdb.connection import DuckConnection
 from loader.destinations.sql.defaults import spelled_defaults
 from loader.destinations.sql.deferred import Step, StepQueue
+from loader.extract.destination import CacheDestination
+from loader.runtime import pickling
 
 
 def calls(work):
@@ -93,3 +95,8 @@ def test_the_steps_of_tables_that_lack_their_rows_are_not_searched(tmp_path):
         return calls(lambda: [queue.take([name]) for name in names])
 
     assert_in_step(count_at, 10)
+
+
+def test_an_extracts_jobs_do_not_carry_the_names_of_all_its_files(tmp_path):
+    names = {TableName("dbo", f"t{number}"): f"t{number}.json.zstd" for number in range(9)}
+    assert len(pickling.dumps(CacheDestination(tmp_path, names))) == len(pickling.dumps(CacheDestination(tmp_path, {})))

@@ -20,9 +20,13 @@ from loader.destinations.no_database import NoDatabase
 _POSITION = struct.Struct("<q")  # A payload begins with the position of its first row.
 
 
+def _assembled(folder: Path, stage: Stage) -> Path:
+    return folder / f"{stage.name.name}.whole"
+
+
 class _Files(NoDatabase):
-    def __init__(self, folder: Path, names: Mapping[TableName, str]) -> None:
-        self._folder, self._names = folder, names
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._frames: dict[TableName, list[tuple[int, int, int]]] = {}  # each one's position, offset and size
 
     def _waiting(self, stage: Stage) -> Path:
@@ -48,7 +52,7 @@ class _Files(NoDatabase):
         digest = xxhash.xxh3_128()
         with (
             self._waiting(stage).open("rb") as frames,
-            (self._folder / self._names[stage.table.name]).open("wb") as out,
+            _assembled(self._folder, stage).open("wb") as out,
         ):
 
             def put(data: bytes) -> None:
@@ -78,8 +82,12 @@ class CacheDestination:
     name = "Cache"
     embedded = True
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """It is sent with every job, and the workers need nothing that grows with the tables."""
+        return CacheDestination, (self.folder, {})
+
     def open(self, run: RunContext) -> Session:
-        return _Files(self.folder, self.names)
+        return _Files(self.folder)
 
     def writer(self, run: RunContext, session: Session | None, allowance: Allowance) -> Writer:
         assert isinstance(session, _Files)
@@ -95,4 +103,5 @@ class CacheDestination:
         )
 
     def receive(self, staged: Staged, rows: bytes) -> None:
+        _assembled(self.folder, staged.stage).replace(self.folder / self.names[staged.table.name])
         self.written[staged.table.name] = staged.rows, rows.decode()
