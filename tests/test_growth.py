@@ -19,6 +19,8 @@ from loader.destinations.sql.deferred import Step, StepQueue
 from loader.extract.destination import CacheDestination
 from loader.runtime import pickling
 
+SERVERS = ("postgres", "sqlserver")
+
 
 def calls(work):
     with cProfile.Profile() as profile:
@@ -63,7 +65,7 @@ def test_a_long_chain_needs_no_recursion_and_only_its_loops_are_cycles():
     assert sorted(map(sorted, cycles(graph))) == [[10, 11, 12], list(range(13, 4001))]
 
 
-@pytest.mark.parametrize("target", ["duckdb", "postgres", "sqlserver"])
+@pytest.mark.parametrize("target", ["duckdb", *(pytest.param(name, marks=pytest.mark.slow) for name in SERVERS)])
 def test_publishing_a_group_reads_nothing_about_other_tables(target, request, tmp_path):
     destination, fetched = destination_for(request.getfixturevalue(target).target), []
     with closing(destination.open(RunContext("run", tmp_path))) as session:

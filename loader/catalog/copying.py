@@ -1,6 +1,6 @@
 """Turns a table of one database into a definition that any target can create."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from loader.catalog.model import Column, Index, Table, TableName
@@ -60,9 +60,8 @@ def with_columns(table: Table, columns: Sequence[Column]) -> Table:
     )
 
 
-def with_parents_among(table: Table, tables: Iterable[Table]) -> Table:
+def with_parents_among(table: Table, known: Mapping[TableName, Table]) -> Table:
     """The table with only those foreign keys that one of these tables has a key for."""
-    known = {other.name: other for other in tables}
     kept = [
         key
         for key in table.foreign_keys

@@ -70,7 +70,8 @@ def infer(settings: Settings, folder: Path, patterns: Sequence[str]) -> list[Tab
                 raise
             log.warning("%s It is left out.", error)
     ordered = parents_first(parents_of(tables))  # A server needs a parent before it can add a key to it.
-    by_name = {table.name: with_parents_among(table, tables) for table in tables}
+    known = {table.name: table for table in tables}
+    by_name = {table.name: with_parents_among(table, known) for table in tables}
     return [by_name[name] for name in ordered]
 
 

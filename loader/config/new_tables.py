@@ -55,6 +55,6 @@ def define(
             new.failures[name] = reason
         else:
             log.warning("%s is not created: %s", name, reason)
-    tables = [*known, *new.defined]
+    tables = known.tables | new.defined.tables
     new.defined = Catalog({table.name: with_parents_among(table, tables) for table in new.defined})
     return new

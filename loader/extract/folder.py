@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -25,10 +26,10 @@ _UNSAFE = re.compile(r'[\0-\x1f<>:"/\\|?*%\[]|^[.~]|^(?=(?:con|prn|aux|nul|com\d
 
 def file_names(tables: Collection[TableName]) -> dict[TableName, str]:
     """A file has its table's schema in its name unless that is dbo, and no other table could be meant."""
-    bare = [table.name.lower() for table in tables]
+    bare = Counter(table.name.lower() for table in tables)
 
     def stem(table: TableName) -> str:
-        is_plain = "." not in table.name and bare.count(table.name.lower()) == 1
+        is_plain = "." not in table.name and bare[table.name.lower()] == 1
         name = str(table) if is_plain else f"{table.schema.replace('.', ':')}.{table.name}"
         return _UNSAFE.sub(lambda m: f"%{ord(m[0]):02X}" if m[0].isascii() else quote(m[0]), name.lower())
 
@@ -37,8 +38,8 @@ def file_names(tables: Collection[TableName]) -> dict[TableName, str]:
 
 def schema_script(tables: Iterable[Table]) -> str:
     """The foreign keys come last, since they may form cycles. Those to tables that are not here are left out."""
-    given = list(tables)
-    by_name = {table.name: with_parents_among(table, given) for table in given}
+    given = {table.name: table for table in tables}
+    by_name = {table.name: with_parents_among(table, given) for table in given.values()}
     ordered = [by_name[name] for name in parents_first(parents_of(by_name.values()))]
     schemas = {table.name.schema.lower(): table.name.schema for table in ordered}
     batches = [f"CREATE SCHEMA {ddl.quote(name)}" for key, name in schemas.items() if key != DEFAULT_SCHEMA]
