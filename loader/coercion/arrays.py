@@ -7,7 +7,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from loader.batches.columns import Numbers, batch_schema, field_of, int64_array, is_valid, slots, spans
+from loader.batches.columns import (
+    DAY,
+    MINUTE,
+    UNIX_DAYS,
+    Numbers,
+    assemble,
+    batch_schema,
+    field_of,
+    int64_array,
+    is_valid,
+    slots,
+    spans,
+)
 from loader.batches.standard import exact_values, from_standard, plain_values
 from loader.catalog import MAX, Column, SqlType
 from loader.catalog.matching import near_misses
@@ -15,7 +27,7 @@ from loader.coercion import rule_for
 from loader.coercion.records import kinds_of, note_refused, why_missing, without_rows
 from loader.coercion.remedies import cure
 from loader.coercion.rule import Rule, json_text
-from loader.coercion.temporal import round_ticks, tick_range
+from loader.coercion.temporal import DateRule, DateTimeRule, round_ticks, tick_range
 from loader.coercion.text import TextRule
 from loader.contracts import Refusal, Tally
 
@@ -28,6 +40,8 @@ def _unchanged(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None
     wanted = rule.type
     if isinstance(rule, TextRule) and current.family == "text":
         return array if rule.fits(array) else None
+    if type(rule) is TextRule and current.family == "integer":
+        return text if rule.fits(text := array.cast(pa.string())) else None
     if current == wanted:
         return array
     if wanted.native or wanted.validator:  # the target has limits that the Arrow type does not enforce
@@ -45,12 +59,44 @@ def _unchanged(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None
     return None
 
 
+def _retimed(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None:
+    """Converts dates and times to a date or a time without an offset. Returns None if any might be refused."""
+    if type(rule) not in (DateRule, DateTimeRule) or rule.column.rules.date_format:
+        return None
+    if current.family == "date":
+        written = (slots(array, np.int32).astype(np.int64) + UNIX_DAYS) * DAY
+    elif current.family == "datetimeoffset":
+        minutes = slots(field_of(array, "offset"), np.int16).astype(np.int64)
+        written = slots(field_of(array, "utc"), np.int64) + minutes * MINUTE
+    elif current.family == "datetime":
+        written = slots(array, np.int64)
+    else:
+        return None
+    low, high, _ = tick_range(rule.type)
+    written = np.where(is_valid(array), written, low)
+    ticks = written // DAY * DAY if type(rule) is DateRule else round_ticks(rule.type, written)
+    if not ((low <= ticks) & (ticks <= high)).all():
+        return None
+    rounded = int(np.count_nonzero((ticks != written) & is_valid(array)))
+    if type(rule) is DateRule:
+        return None if rounded else assemble(rule.arrow, array, (ticks // DAY - UNIX_DAYS).astype(np.int32))
+    rule.changes["rounded"] += rounded
+    return assemble(rule.arrow, array, ticks)
+
+
+def unchanged(array: pa.Array, rule: Rule) -> pa.Array | None:
+    """Returns a standard array in the rule's type, if that takes no more than a cast."""
+    return _unchanged(*typed, rule) if (typed := from_standard(array)) else None
+
+
 def convert(array: pa.Array, current: SqlType | None, rule: Rule) -> tuple[pa.Array, dict[int, tuple[str, str]]]:
     """Returns the converted array, with NULL for each refused value, and each refused row's value and reason."""
     if current is None:
         array, current = from_standard(array) or (array, None)
     if current and (same := _unchanged(array, current, rule)) is not None:
         return same, {}
+    if current and (retimed := _retimed(array, current, rule)) is not None:
+        return retimed, {}
     return convert_values(exact_values(array, current) if current else plain_values(array), rule)
 
 

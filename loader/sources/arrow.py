@@ -15,6 +15,7 @@ from loader.catalog.matching import KeyMatcher
 from loader.coercion.arrays import ArrayConverter, TypedArray
 from loader.coercion.remedies import Remedies, note_markers, watches_markers
 from loader.contracts import Bytes, Chunk, Decoder, ReadLimits, Tally, check_distinct
+from loader.sources.fastlane.arrays import CompiledColumn
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class _ArrowDecoder:
         self._matcher = KeyMatcher(columns)
         self._remedies = {column.name: Remedies(column) for column in columns}
         self._watched = list(filter(watches_markers, columns))
+        self._compiled = {column.name: CompiledColumn(column) for column in columns if CompiledColumn.takes(column)}
 
     def decode(self, data: Bytes, first: int, tally: Tally) -> Iterator[pa.RecordBatch]:
         batch = from_ipc(data)
@@ -41,12 +43,18 @@ class _ArrowDecoder:
             if column.rules.ignore:
                 self._remedies[column.name].count_ignored(array, tally)
             else:
-                arrays[column.name.lower()] = self._mended(array, column, tally)
+                arrays[column.name.lower()] = self._parsed(self._mended(array, column, tally), column, tally)
         tally.records += len(batch)
         converted = self._converter.batch(arrays, np.arange(first, first + len(batch)), tally)
         for column in self._watched:
             note_markers(column, converted.column(column.name), tally)
         yield converted
+
+    def _parsed(self, given: TypedArray | list[Any], column: Column, tally: Tally) -> TypedArray | list[Any]:
+        if isinstance(given, list) or column.name not in self._compiled:
+            return given
+        array = self._compiled[column.name].convert(given[0], tally)
+        return given if array is None else (array, column.type)
 
     def _mended(self, array: pa.Array, column: Column, tally: Tally) -> TypedArray | list[Any]:
         remedies, kind = self._remedies[column.name], array.type
