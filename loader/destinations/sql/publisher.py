@@ -92,7 +92,8 @@ class Publisher:
     def _create_missing_tables(self) -> list[Table]:
         """Creates the group's missing tables, and any missing parents that their keys need, with no rows."""
         tables, created = self._tables.tables, list[Table]()
-        asked = set(needed := [staged.table.name for staged in self._group])
+        members = set(needed := [staged.table.name for staged in self._group])
+        asked = set(members)
         while known := [tables[name] for name in needed if name in tables]:
             existing = self._dialect.existing([table.name for table in known])
             created += (missing := [table for table in known if table.name not in existing])
@@ -102,7 +103,8 @@ class Publisher:
             with blaming(table.name):
                 self._session.create_schema(table.name.schema)
                 self._dialect.create_table(table, self._tables)
-            self._session.state.record(table, LastLoad("", "", "", 0))
+            if table.name not in members:  # The group's own tables are recorded before the commit.
+                self._session.state.record(table, LastLoad("", "", "", 0))
         return created
 
     def _run_scripts(self, staged: Staged, scripts: Sequence[Script], steps: list[StepResult]) -> None:
