@@ -78,8 +78,8 @@ def compare(repeats: int) -> None:
     jobs: list[tuple[str, str, Callable[[Path, int], Path], int]] = [
         ("load", "rows", _rows, 500_000),
         ("load", "columns of 5,000 rows", _columns, 100),
-        ("load", "unconnected tables", partial(_tables, chained=False), 50),
-        ("load", "chained tables", partial(_tables, chained=True), 50),
+        ("load", "unconnected tables", partial(_tables, chained=False), 30),
+        ("load", "chained tables", partial(_tables, chained=True), 30),
         ("plan", "chained tables", partial(_tables, chained=True), 150),
     ]
     print("| Job | Sizes | Wall at the first, s | At the second, s | Ratio |\n|---|---|--:|--:|--:|")
