@@ -206,7 +206,7 @@ class DuckDialect(SqlDialect):
         ]
 
     def is_surely_unique(self, relation: str, table: Table, columns: Sequence[str]) -> bool:
-        return uniqueness.is_surely_unique(self.db, relation, table, columns)
+        return uniqueness.is_surely_unique(self.db, relation, table, columns, self.db.allowance.engine_bytes)
 
     def near_repeats(self, relation: str, table: Table, columns: Sequence[str]) -> list[str]:
         return uniqueness.near_repeats(self.db, relation, table, columns)

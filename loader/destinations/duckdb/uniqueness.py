@@ -19,16 +19,18 @@ def _as_sqlserver_compares(db: Connection, column: Column) -> str:
     )
 
 
-def is_surely_unique(db: Connection, relation: str, table: Table, names: Sequence[str]) -> bool:
+def is_surely_unique(db: Connection, relation: str, table: Table, names: Sequence[str], memory: int) -> bool:
     """Proves the key unique by a bitmap or by hashes, which take far less memory than grouping by the key."""
     columns = list(map(table.column, names))
     key = ", ".join(_as_sqlserver_compares(db, column) for column in columns)
     if [column.type.family for column in columns] == ["integer"]:
         [(rows, low, high)] = db.query(f"SELECT COUNT(*), MIN({key}), MAX({key}) FROM {relation}")
-        if low is not None and high - low < min(_MOST_BITS, 64 * rows):
+        # The bitmap is copied several times, so it gets one bit for each byte of memory.
+        if low is not None and high - low < min(_MOST_BITS, 64 * rows, memory):
             bits = f"bit_count(bitstring_agg(CAST({key} AS bigint), ({low})::bigint, ({high})::bigint))"
             return db.query(f"SELECT {bits} FROM {relation}") == [(rows,)]
-    return db.query(f"SELECT COUNT(*) = COUNT(DISTINCT hash({key})) FROM {relation}") == [(True,)]
+    # Unlike COUNT(DISTINCT), this can spill to disk.
+    return not db.query(f"SELECT 1 FROM {relation} GROUP BY hash({key}) HAVING COUNT(*) > 1 LIMIT 1")
 
 
 def near_repeats(db: Connection, relation: str, table: Table, names: Sequence[str]) -> list[str]:
