@@ -119,6 +119,24 @@ def dialect_of(destination: Destination) -> Dialect | None:
     return dialect if (dialect := _member(destination, "dialect")) in get_args(Dialect) else None
 
 
+def engine_memory(destination: Destination, columns: int, copies: bool) -> int:
+    """`engine_memory(columns, copies)` returns the least `Allowance.engine_bytes` that fills a table of that width.
+
+    `copies` says whether the rows are copied from their stage, which cannot simply become the table.
+    """
+    return method(columns, copies) if callable(method := _member(destination, "engine_memory")) else 0
+
+
+def driver_memory(destination: Destination) -> int:
+    """`driver_bytes` is what its driver holds beyond the few megabytes that are usual."""
+    return size if isinstance(size := _member(destination, "driver_bytes"), int) else 0
+
+
+def worker_modules(destination: Destination) -> list[str]:
+    """`worker_modules` names the modules that its session and its writers all import, and that start no thread."""
+    return _names(destination, "worker_modules") or []
+
+
 # Scripts
 
 

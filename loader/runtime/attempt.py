@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from loader.contracts import BuildingSession, Destination, RunContext, Session
+from loader.contracts.declared import worker_modules
+from loader.runtime import fork_server
 from loader.runtime.coordinator.pool import WorkerPool
 from loader.runtime.coordinator.run_state import RunState
 from loader.runtime.coordinator.scheduler import Scheduler
@@ -30,6 +32,8 @@ class Attempt:
         self, destinations: Sequence[Destination], context: RunContext, bounds: Budget, tick: Callable[[Self], None]
     ) -> None:
         self._is_throttled = False
+        if fork_server.running:
+            fork_server.running.preload([name for one in destinations for name in worker_modules(one)])
         with ExitStack() as stack:
             self._files = stack.enter_context(ExitStack())  # This is closed last, when no process can write any more.
             self.pool = WorkerPool(bounds.readers, bounds.parsers, bounds.writers, [d.embedded for d in destinations])

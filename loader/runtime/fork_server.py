@@ -19,6 +19,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+IS_SUPPORTED = sys.platform == "linux"
 _MOST_DESCRIPTORS = 253  # Linux passes no more in one message.
 _MESSAGE_BYTES = 2**17
 
@@ -85,6 +86,11 @@ class ForkServer:
                 raise
         return None
 
+    def preload(self, modules: Sequence[str]) -> None:
+        """Has the server import the modules, so that the workers that are started from now on share them."""
+        for module in modules:
+            self.ask(module.encode())
+
     def fork(self, function: Callable[..., None], arguments: Sequence[Any]) -> ForkedProcess | None:
         """Calls the function in a new process. Returns None if it cannot, and the caller must then spawn one."""
         sentinel, held = os.pipe()  # The new process holds one end for as long as it lives.
@@ -128,13 +134,18 @@ def start(preload: Sequence[str] = ()) -> None:
 
 
 def _serve(requests: socket.socket, lifeline: int) -> None:
-    """A request with descriptors starts a process. One without asks for the exit code of a process that has ended."""
+    """A request with descriptors starts a process. One without names a module, or a process that has ended."""
     for number in (signal.SIGINT, signal.SIGTERM):  # They reach the whole process group, and are for the command.
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it were ignored, no exit code would be kept.
     while (request := socket.recv_fds(requests, _MESSAGE_BYTES, _MOST_DESCRIPTORS))[0]:
         message, descriptors, *_ = request
-        if not descriptors:
+        if not (descriptors or message.isdigit()):
+            with suppress(Exception):  # The worker's own import fails in the same way, and it explains why.
+                import_module(message.decode())
+            gc.freeze()
+            answer = 0
+        elif not descriptors:
             answer = os.waitstatus_to_exitcode(os.waitpid(int(message), 0)[1])
         elif not (answer := os.fork()):
             requests.close()

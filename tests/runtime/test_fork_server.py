@@ -34,3 +34,11 @@ def test_a_load_outlives_its_fork_server(project):
     (project.folder / "kill").touch()
     project.load()
     assert project.db.rows("T") == [(True,)]
+
+
+def test_a_servers_driver_is_imported_once_for_all_workers(on_postgres):
+    on_postgres.schema("CREATE TABLE T (a int)")
+    on_postgres.file("T", [{"a": 1}])
+    on_postgres.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    on_postgres.load()
+    assert on_postgres.output.stderr.count(" psycopg\n") == 1

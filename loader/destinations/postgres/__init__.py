@@ -20,6 +20,8 @@ class Postgres:
     snapshot: str = field(default="", repr=False, kw_only=True)  # an exported snapshot, for `read` to see
     embedded = False
     dialect = "postgres"
+    driver_bytes = 8 * MB
+    worker_modules = (f"{__name__}.writer",)
     read_bytes = 32 * MB  # the driver, and the block that is being filled
 
     def __post_init__(self) -> None:

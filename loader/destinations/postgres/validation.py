@@ -13,7 +13,6 @@ from loader.catalog.types import Validate
 from loader.coercion.numbers import ungrouped
 from loader.destinations.postgres.connection import PostgresConnection
 from loader.destinations.postgres.reader import READ_SETTINGS
-from loader.destinations.postgres.rows import printable
 from loader.destinations.sql.portable import literal
 
 Form = Literal["json", "array", "composite", "money", "string", "plain"]
@@ -114,6 +113,8 @@ class _Validation:
         ]
 
     def __call__(self, array: pa.Array) -> tuple[pa.Array, dict[int, str]]:
+        from loader.destinations.postgres.rows import printable  # The session has no use for pyarrow.compute.
+
         texts = printable(array, self._kind).cast(pa.string()).to_pylist()
         keeps_blanks = self._validator.form == "string"
         distinct = [text for text in dict.fromkeys(texts) if text is not None and (keeps_blanks or text.strip())]

@@ -21,6 +21,7 @@ class SqlServer:
     snapshot_isolation: bool = field(default=False, repr=False, kw_only=True)  # whether `read` asks for it
     embedded = False
     dialect = "tsql"
+    worker_modules = (f"{__name__}.writer",)
     read_bytes = 32 * MB  # the driver, the bound buffers and the block that is being filled
 
     def __post_init__(self) -> None:
