@@ -20,6 +20,7 @@ OWN_SHARE = 24 * MB
 _HELPER = 7 * MB  # the idle process that multiprocessing keeps beside ours
 _QUICK_SECONDS, _EXACT_SECONDS, _GRACE_SECONDS = 0.05, 0.25, 3
 _EXACT_SHARE = 0.005  # of one core, at most
+_DRIFT = 3 * MB
 _NEAR = 0.92
 
 
@@ -28,19 +29,33 @@ class _Watched:
 
     def __init__(self, pid: int) -> None:
         self._process = psutil.Process(pid)
-        self._correction = self._highest = 0
-        self.used = self.spike = 0  # `spike` is how far above `used` it has been since the reading before.
+        self._estimate = self._correction = self._highest = self._drop = self._left_out = self._left_out_then = 0
 
-    def read(self, exactly: bool) -> None:
-        estimate, self.spike = system.estimated_memory(self._process), 0
+    def read(self) -> None:
+        self._estimate, self._drop = system.estimated_memory(self._process), 0
         with suppress(psutil.Error, OSError):
             resident, highest = system.resident_and_highest(self._process)
-            self.spike, self._highest = highest - resident if highest > self._highest else 0, highest
-        if exactly:
-            with suppress(psutil.Error, OSError):
-                self._correction = system.memory_correction(self._process)
-        self.used = estimate + self._correction
-        self.spike = max(0, min(self.spike, self._highest - self.used))  # It may have shrunk while it was read.
+            self._drop, self._highest = highest - resident if highest > self._highest else 0, highest
+            self._left_out = max(0, resident - self._estimate)
+
+    def correct(self) -> None:
+        with suppress(psutil.Error, OSError):
+            self._correction = system.memory_correction(self._process)
+        self._left_out_then = self._left_out
+
+    @property
+    def used(self) -> int:
+        return self._estimate + self._correction
+
+    @property
+    def spike(self) -> int:
+        """How far above `used` it has been since the reading before."""
+        return max(0, min(self._drop, self._highest - self.used))  # It may have shrunk while it was read.
+
+    @property
+    def has_drifted(self) -> bool:
+        """Whether the libraries and shared buffers, which the estimate leaves out, have outgrown the correction."""
+        return abs(self._left_out - self._left_out_then) > _DRIFT
 
 
 class MemoryMonitor:
@@ -95,9 +110,11 @@ class MemoryMonitor:
         known, self._watched, self._pids = self._watched, {}, wanted
         for pid in wanted:
             with suppress(psutil.Error, OSError):
-                (process := known.get(pid) or _Watched(pid)).read(exactly)
+                (process := known.get(pid) or _Watched(pid)).read()
                 self._watched[pid] = process
-        if exactly:
+        if exactly or any(process.has_drifted for process in self._watched.values()):
+            for process in self._watched.values():
+                process.correct()
             pause = max(_EXACT_SECONDS, (time.thread_time() - start) / _EXACT_SHARE)
             self._next_exact = time.monotonic() + pause * self._pace
         processes = sum(process.used for process in self._watched.values())

@@ -63,3 +63,12 @@ def test_a_program_that_is_started_around_a_run_counts():
         child.stdout.readline()
     child.communicate()
     assert outside.peak > 80 * MB
+
+
+def test_libraries_that_are_mapped_between_exact_readings_count(processes, monkeypatch):
+    _, worker = processes
+    (watching := MemoryMonitor(2**40, None, True)).measure([WORKER])
+    monkeypatch.setattr(system, "estimated_memory", lambda one: 50 * MB)  # It leaves out mapped files.
+    worker.now, worker.highest, worker.shared = 70, 70, -20
+    watching.measure([WORKER], exactly=False)
+    assert watching.peak == 120 * MB
