@@ -13,8 +13,9 @@ from loader.planning import planner
 from loader.planning.overview import Overview, overview
 from loader.planning.purposes import Load
 from loader.reporting.text import safe
+from loader.runtime import fork_server
+from loader.runtime.memory import sizing
 from loader.runtime.memory.budget import Budget
-from loader.runtime.memory.sizing import budget_for, memory_limit
 from loader.support.units import show_size
 
 
@@ -75,8 +76,11 @@ def plan(as_json: bool, mermaid: bool, **options: Any) -> None:
     targets = targets_of([sink for pipeline in pipelines for sink in pipeline.sinks])
     targets[0] = replace(targets[0], catalog=catalog)
     plans = planner.plan(pipelines, targets, Load(), planner.Context(list(map(input_of, pipelines))))
-    found, limit = overview(plans), memory_limit(settings)
-    memory = _memory(budget_for(plans, settings, [target.destination for target in targets], limit), limit)
+    found, limit = overview(plans), sizing.memory_limit(settings)
+    destinations = [target.destination for target in targets]
+    bounds, needs = sizing.bounds_and_needs(settings, destinations)
+    needs = sizing.with_plans(replace(needs, forks=fork_server.IS_SUPPORTED), plans, destinations)
+    memory = _memory(sizing.budget_for(bounds, needs, settings, limit), limit)
     if as_json:
         click.echo(json.dumps({"format": 1, **asdict(found), "memory": memory}, indent=2))
     else:

@@ -30,6 +30,7 @@ class Allowance:
     batch_bytes: int = 16 * MB
     engine_bytes: int = 128 * MB  # for an embedded database
     threads: int = 1
+    spare_bytes: int = 0  # what an embedded database may take besides, for indexes that must fit in memory
 
 
 class Database(Protocol):

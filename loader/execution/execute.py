@@ -40,7 +40,9 @@ def execute(
     substitute_target = purpose.substitute_target(targets)
     limit = settings.limit if isinstance(settings, Settings) else None  # Only a Registry's settings have one.
 
-    def make_plans(catalogs: Sequence[Catalog], run: RunContext, prepare: Preparer) -> list[TablePlan]:
+    def make_plans(
+        catalogs: Sequence[Catalog], run: RunContext, prepare: Preparer, limit: int | None = limit
+    ) -> list[TablePlan]:
         known = (
             targets if substitute_target else [replace(t, catalog=c) for t, c in zip(targets, catalogs, strict=True)]
         )
@@ -72,8 +74,14 @@ def execute(
             redacted = redact(explain(error))  # A user's source may have quoted a value that was to be masked.
             raise redacted from redacted.__cause__
 
+    def draft(run: RunContext) -> list[TablePlan]:
+        unknown = [] if substitute_target else [target for target in targets if not target.catalog.tables]
+        catalogs = [live_catalog(t, settings.timeout) if t in unknown else t.catalog for t in targets]
+        return make_plans(catalogs, run, lambda plans: set(), None)
+
     opened = [substitute_target] if substitute_target else targets
-    return Run(opened, make_plans, settings, watch, cancel, before, after, owns_process, purpose.builds).execute()
+    run = Run(opened, make_plans, settings, watch, cancel, before, after, owns_process, purpose.builds, draft)
+    return run.execute()
 
 
 def load_pipelines(

@@ -11,11 +11,12 @@ from datetime import datetime
 from functools import partial
 
 from loader.catalog import Catalog
-from loader.contracts import RunContext, Script, Session
+from loader.contracts import MB, RunContext, Script, Session
 from loader.contracts.plan import TablePlan, Target
 from loader.contracts.settings import RunSettings
 from loader.errors import Cancelled, ConfigError, GroupError, LoaderError, explain
 from loader.results import RunResult
+from loader.runtime import fork_server
 from loader.runtime.attempt import Attempt
 from loader.runtime.coordinator.run_state import RunState
 from loader.runtime.coordinator.table_run import TableRun
@@ -49,14 +50,19 @@ class Run:
         after: Sequence[Script] = (),
         owns_process: bool = False,
         builds: bool = False,
+        draft: Callable[[RunContext], list[TablePlan]] | None = None,
     ) -> None:
-        """With `owns_process`, all the memory that this process uses counts against the run's limit."""
+        """With `owns_process`, all the memory that this process uses counts against the run's limit.
+
+        `draft` plans the run without changing anything, to find the least limit when the given one is far too small.
+        """
         self._targets, self._plan, self._settings, self._watch = targets, plan, settings, watch
         self._cancel, self._owns_process = cancel or CancellationToken(), owns_process
         self._destinations = [target.destination for target in targets]
         self._limit = sizing.memory_limit(settings)
-        self._bounds, self._needs = sizing.bounds_and_needs(settings, self._destinations)
-        self._state = RunState(before, after, self._bounds, builds)
+        self._bounds, needs = sizing.bounds_and_needs(settings, self._destinations)
+        self._needs, self._draft = replace(needs, forks=bool(fork_server.running), builds=builds), draft
+        self._state = RunState(before, after, self._bounds, self._needs, self._limit)
         self._retries: list[str] = []  # The cause of each.
         self._next_watch = 0.0
 
@@ -64,14 +70,14 @@ class Run:
         """Raises ConfigError, before any row has moved. Every other failure is in the result."""
         start, settings, state = time.monotonic(), self._settings, self._state
         started = datetime.now().astimezone()
-        budget.fit(self._bounds, self._needs, self._limit)  # This refuses a limit that no run could keep to.
         for destination in self._destinations:
             check_picklable(f"The destination {destination.name}", destination)
         for script in (*state.before.scripts, *state.after.scripts):
             check_picklable(f"The script {script.name}", script)
         with scratch_folder(settings.temp_dir) as scratch:
-            self._monitor = MemoryMonitor(self._limit, scratch, self._owns_process)
             context = RunContext(secrets.token_hex(4), scratch, settings.create_database, settings.timeout)
+            self._refuse_tiny_limit(context)
+            self._monitor = MemoryMonitor(self._limit, scratch, self._owns_process)
             try:
                 error = self._attempt_with_retries(context)
             except Exception as mistake:
@@ -82,6 +88,20 @@ class Run:
         result, elapsed = state.finish(error), time.monotonic() - start
         result = replace(result, run_id=context.id, started=started, retries=self._retries)
         return replace(result, elapsed=elapsed, peak_memory=self._monitor.peak, memory_limit=self._limit)
+
+    def _refuse_tiny_limit(self, context: RunContext) -> None:
+        """Refuses a limit that no run could keep to, before any worker is started or any script is run."""
+        if self._limit >= (least := budget.least_limit(self._bounds, self._needs)):
+            return
+        plans = []
+        with suppress(LoaderError, OSError):  # A script may have yet to make a table or a file.
+            plans = self._draft(context) if self._draft else []
+        if plans:
+            raise budget.refusal(self._bounds, sizing.with_plans(self._needs, plans, self._destinations), self._limit)
+        raise ConfigError(
+            f"A memory limit of {self._limit // MB}M is too small. "
+            f"Even the simplest run needs --memory-limit {least // MB}M."
+        )
 
     def _attempt_with_retries(self, context: RunContext) -> LoaderError | None:
         """This is where a table is retried. It returns the error that ended the last attempt, if one did."""
@@ -134,7 +154,7 @@ class Run:
                     log.warning("%s", warning)
                 with step("planning the run", announce=False), self._monitor.sampling(lambda: attempt.pool.pids):
                     plans = self._plan(catalogs, context, partial(state.prepare, sessions))
-                    state.accept_plans(plans, sessions, self._settings, self._limit)
+                    state.accept_plans(plans, sessions, self._settings)
             attempt.load(state)
             self._show_tables()
             if is_last or not state.retryable_error:

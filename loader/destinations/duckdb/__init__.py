@@ -47,6 +47,11 @@ class DuckDB:
         assert isinstance(session, SqlSession) and isinstance(session.db, DuckConnection)
         return DuckWriter(session.db, allowance)
 
+    @staticmethod
+    def engine_memory(columns: int, copies: bool) -> int:
+        """DuckDB pins a block of 256 KB for each column that it reads or appends to, and a commit may do both."""
+        return 16 * MB + columns * (MB if copies else MB // 2)
+
     def encoder(self, stage: Stage) -> Encoder:
         from loader.destinations.duckdb.rows import encode
 

@@ -142,7 +142,9 @@ class DuckDialect(SqlDialect):
         self._present().add(table.name)
 
     def prepare_publish(self, group: Sequence[Staged]) -> None:
-        self.db.allow(self.db.allowance.engine_bytes, self.db.allowance.threads)
+        """Someone else's table may have indexes, which cannot spill, so it gets whatever the memory limit leaves."""
+        allowance, is_foreign = self.db.allowance, any(staged.table.name in self._foreign for staged in group)
+        self.db.allow(allowance.engine_bytes + is_foreign * allowance.spare_bytes, allowance.threads)
 
     def prepare_transaction(self, group: Sequence[Staged]) -> None:
         for staged in group:

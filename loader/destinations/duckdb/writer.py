@@ -10,6 +10,7 @@ import pyarrow as pa
 from loader.batches.columns import from_ipc
 from loader.catalog import TableName
 from loader.contracts import MB, Allowance, Bytes, Stage
+from loader.destinations.duckdb import DuckDB
 from loader.destinations.duckdb.connection import DuckConnection, translated
 from loader.errors import TargetError
 
@@ -62,7 +63,7 @@ class DuckWriter:
     def __init__(self, db: DuckConnection, allowance: Allowance) -> None:
         self._db, self._allowance = db, allowance
         self._stages: dict[TableName, _OpenStage] = {}
-        self._waiting_bytes = 0
+        self._waiting_bytes = self._open_bytes = 0  # not yet inserted, and since the last checkpoint
         self._threads = ThreadPoolExecutor(_MOST_CONNECTIONS - 1)
         db.allowance = allowance
         db.execute("SET write_buffer_row_group_count = 1")
@@ -75,16 +76,24 @@ class DuckWriter:
         if len(payload) > MB // 8:  # A small batch is mostly its header.
             opened.row_bytes = max(opened.row_bytes, len(payload) // rows)
         self._waiting_bytes += len(payload)
+        self._open_bytes += len(payload)
         if self._waiting_bytes >= self._allowance.batch_bytes:
             self._waiting_bytes = 0
             # A vector of very long rows would not fit in memory, so row groups are closed while still short.
             long_rows = any(f.row_bytes * _VECTOR > self._allowance.engine_bytes // 6 for f in self._stages.values())
+            closes = long_rows or self._is_cramped(opened)
             for each in self._stages.values():
-                self._send(each, commit=long_rows)
-            if long_rows:
+                self._send(each, commit=closes)
+            if closes:
                 self._db.execute("CHECKPOINT")
+                self._open_bytes = 0
         if opened.failure:
             raise opened.failure
+
+    def _is_cramped(self, opened: _OpenStage) -> bool:
+        """Whether a wide table's row group must be closed now, since there is no room for a block of each column."""
+        memory = self._allowance.engine_bytes
+        return DuckDB.engine_memory(len(opened.stage.table.columns), False) > memory and self._open_bytes > memory // 8
 
     def flush(self, stage: Stage) -> None:
         self._send(self._stages[stage.name], commit=True)

@@ -13,14 +13,17 @@ from loader.runtime.coordinator.run_scripts import RunScripts
 from loader.runtime.coordinator.sessions import Sessions
 from loader.runtime.coordinator.table_result import stage_times, table_result
 from loader.runtime.coordinator.table_run import TableRun
-from loader.runtime.memory.budget import Budget
-from loader.runtime.memory.sizing import budget_for
+from loader.runtime.memory.budget import Budget, Needs
+from loader.runtime.memory.sizing import budget_for, with_plans
 from loader.runtime.pickling import check_picklable
 
 
 class RunState:
-    def __init__(self, before: Sequence[Script], after: Sequence[Script], bounds: Budget, builds: bool = False) -> None:
-        self.builds = builds  # whether the first target is a new database, which nobody else uses yet
+    def __init__(
+        self, before: Sequence[Script], after: Sequence[Script], bounds: Budget, needs: Needs, limit: int
+    ) -> None:
+        self._bounds, self._needs, self._limit = bounds, needs, limit
+        self.builds = needs.builds  # whether the first target is a new database, which nobody else uses yet
         self.before, self.after = RunScripts(before), RunScripts(after)
         self._prepared: dict[int, RunScripts] = {}  # by the position of the plan
         self.budget = bounds  # Planning narrows it to what the tables need.
@@ -61,7 +64,7 @@ class RunState:
                     raise
         return {number for number, scripts in self._prepared.items() if scripts.error}
 
-    def accept_plans(self, plans: Sequence[TablePlan], sessions: Sessions, settings: RunSettings, limit: int) -> None:
+    def accept_plans(self, plans: Sequence[TablePlan], sessions: Sessions, settings: RunSettings) -> None:
         """Gives each plan a TableRun, skips the unchanged tables, and budgets memory for the others."""
         self.table_runs = [TableRun(plan, prepared=self._prepared.get(number)) for number, plan in enumerate(plans)]
         if settings.skip_unchanged:
@@ -71,7 +74,8 @@ class RunState:
         to_load = [table.plan for table in self.unfinished if not table.prepare_error]
         for plan in to_load:
             check_picklable(f"{plan.name}: a source, function or script", plan.jobs)
-        self.budget = budget_for(to_load, settings, sessions.destinations, limit)
+        self._needs = with_plans(self._needs, to_load, sessions.destinations)
+        self.budget = budget_for(self._bounds, self._needs, settings, self._limit)
         self.is_planned = True
 
     def form_groups(self, destinations: Sequence[Destination]) -> list[PublishGroup]:

@@ -1,7 +1,7 @@
 """How many processes a run gets, and how much each may hold, so that the sum stays under the memory limit."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from loader.contracts import MB, Allowance, ReadLimits
@@ -27,6 +27,15 @@ _LEAST_BUFFER, _MOST_BUFFER = 2 * MB, 16 * MB
 _MOST_CHUNK, _MOST_CACHE = 4 * MB, 64 * MB
 _LEAST_ENGINE, _MOST_ENGINE = 64 * MB, 1024 * MB
 _USUAL_WINDOW = 8 * MB  # the largest that zstd uses without --long or --ultra
+_LAST_STEP = 512
+_LIMIT_STEP, _MOST_LIMIT = 16 * MB, 2**20 * MB  # for the limits that are suggested
+
+# A limit that is too small for step 0 is tight. The budget then counts what forking saves, and has smaller buffers.
+_FORK_SAVING = 10 * MB  # A forked worker shares Python's objects with the others, and not only the libraries' code.
+_TIGHT_EIGHTHS = range(8, 1, -1)  # of the record at step 0. The rest shrinks no further than to a half.
+# The roomy sizes have slack for these, so only a tight budget counts them.
+_TIGHT_EMBEDDED, _TIGHT_BUILD, _TIGHT_COLUMN = 10 * MB, 20 * MB, 8 * 1024
+_FILE_BYTES_A_BYTE = 128  # DuckDB keeps notes on every row group, which its own limit leaves out.
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,11 @@ class Needs:
     lookups: int = 0  # the most second sources that one job keeps in the memory of each parser
     computes: bool = False  # whether parsers run transforms
     caches: bool = False  # whether any of those keeps its results
+    forks: bool = False  # whether the workers are forked, and not spawned
+    builds: bool = False  # whether it is a rebuild, whose coordinator connects to the server too
+    driver_bytes: int = 0  # what the targets' drivers hold beyond the usual
+    columns: int = 0  # of all the tables together
+    engine_bytes: int = 0  # what the widest table needs of an embedded database
 
 
 @dataclass(frozen=True)
@@ -54,6 +68,7 @@ class Budget:
     limits: ReadLimits = ReadLimits()
     allowance: Allowance = Allowance()
     lookup_bytes: int = 0  # for each second source that a parser keeps in memory
+    is_tight: bool = False
 
     @property
     def lone_bytes(self) -> int:
@@ -80,7 +95,15 @@ class Budget:
                 total += _EMBEDDED + buffers + int(self.allowance.engine_bytes * _ENGINE_OVERRUN)
             else:
                 total += _SESSION + count * (_WRITER + buffers)
-        return int(total / _PLANNED_SHARE)
+        return int((total + (self._tight_correction(needs) if self.is_tight else 0)) / _PLANNED_SHARE)
+
+    def _tight_correction(self, needs: Needs) -> int:
+        embedded = sum(needs.embedded)
+        workers = self.readers + self.parsers + sum(self.writers) + len(self.writers) - embedded
+        each_embedded = _TIGHT_EMBEDDED + sum(needs.sizes) // _FILE_BYTES_A_BYTE
+        is_connected = needs.builds and not needs.embedded[0]
+        extra = embedded * each_embedded + is_connected * _TIGHT_BUILD + needs.columns * _TIGHT_COLUMN
+        return extra + needs.driver_bytes - needs.forks * workers * _FORK_SAVING
 
 
 def most(cores: int, workers: int | None, writers: int | None, embedded: Sequence[bool]) -> Budget:
@@ -135,21 +158,74 @@ def _grown(budget: Budget, needs: Needs, step: int) -> Budget:
     engine = min(_MOST_ENGINE, _LEAST_ENGINE + step * 2 * MB)
     # Larger chunks mean fewer messages, but a function's Python rows would grow with them.
     chunk = MB if needs.computes else min(_MOST_CHUNK, MB + step // 8 * MB)
-    window = _USUAL_WINDOW if step < 512 else 128 * MB
+    window = _USUAL_WINDOW if step < _LAST_STEP else 128 * MB
     limits = ReadLimits(needs.chunk_bytes or chunk, record, window, engine)
-    allowance = Allowance(needs.queue_bytes or buffer, needs.batch_bytes or buffer, engine, budget.allowance.threads)
+    embedded = max(engine, needs.engine_bytes)
+    allowance = Allowance(needs.queue_bytes or buffer, needs.batch_bytes or buffer, embedded, budget.allowance.threads)
     return replace(budget, limits=limits, allowance=allowance, lookup_bytes=_LEAST_BUFFER + step * 2 * MB)
 
 
+def _tight(least: Budget, needs: Needs, eighths: int) -> Budget:
+    """Shrinks the budget of step 0. A sort keeps its engine, and a wide table its room for records."""
+    record = _LEAST_RECORD * (8 if needs.engine_bytes > _LEAST_ENGINE else eighths) // 8
+    chunk, buffer, engine = (size * max(4, eighths) // 8 for size in (MB, _LEAST_BUFFER, _LEAST_ENGINE))
+    limits = replace(least.limits, chunk_bytes=needs.chunk_bytes or chunk, record_bytes=needs.record_bytes or record)
+    queue, batch = needs.queue_bytes or buffer, needs.batch_bytes or buffer
+    allowance = Allowance(queue, batch, max(engine, needs.engine_bytes), least.allowance.threads)
+    return replace(least, limits=limits, allowance=allowance, is_tight=True)
+
+
+def _choices(bounds: Budget, needs: Needs) -> list[Budget]:
+    """The budgets to start from, best first."""
+    roomy = [_grown(budget, needs, 0) for budget in _shrinking(useful(bounds, needs.sizes, needs.chunk_bytes))]
+    return [*roomy, *(_tight(roomy[-1], needs, eighths) for eighths in _TIGHT_EIGHTHS)]
+
+
+def least_limit(bounds: Budget, needs: Needs) -> int:
+    """The smallest limit that has room for all that is needed, in whole megabytes."""
+    return math.ceil(min(budget.cost(needs) for budget in _choices(bounds, needs)) / MB) * MB
+
+
+def _fitting(bounds: Budget, needs: Needs, limit: int) -> Budget | None:
+    chosen = next((budget for budget in _choices(bounds, needs) if budget.cost(needs) <= limit), None)
+    if not chosen or chosen.is_tight:
+        return chosen
+    larger = (_grown(chosen, needs, step) for step in range(_LAST_STEP, -1, -2))
+    chosen = next(budget for budget in larger if budget.cost(needs) <= limit)
+    spare = (limit - chosen.cost(needs)) * _PLANNED_SHARE / _ENGINE_OVERRUN / max(1, sum(needs.embedded))
+    return replace(chosen, allowance=replace(chosen.allowance, spare_bytes=int(spare)))
+
+
 def fit(bounds: Budget, needs: Needs, limit: int) -> Budget:
-    """Keeps as many processes as the limit allows, and then spends the rest on their buffers."""
-    choices = [_grown(budget, needs, 0) for budget in _shrinking(useful(bounds, needs.sizes, needs.chunk_bytes))]
-    chosen = next((budget for budget in choices if budget.cost(needs) <= limit), None)
-    if chosen is None:
-        cause = f", of which one source needs {needs.reader_bytes // MB}M" if needs.reader_bytes > _USUAL_WINDOW else ""
-        raise ConfigError(
-            f"A memory limit of {limit // MB}M is too small. The least that works for this run is "
-            f"--memory-limit {math.ceil(choices[-1].cost(needs) / MB)}M{cause}."
-        )
-    larger = (_grown(chosen, needs, step) for step in range(512, -1, -2))
-    return next(budget for budget in larger if budget.cost(needs) <= limit)
+    """Keeps as many processes as the limit allows, and then spends the rest on their buffers.
+
+    A wide table with few rows needs little, and its rows are not known yet. So if the limit is not tight, it is tried
+    even without the engine that many rows would need.
+    """
+    if chosen := _fitting(bounds, needs, limit):
+        return chosen
+    if (chosen := _fitting(bounds, replace(needs, engine_bytes=0), limit)) and not chosen.is_tight:
+        return chosen
+    raise refusal(bounds, needs, limit)
+
+
+def refusal(bounds: Budget, needs: Needs, limit: int) -> ConfigError:
+    cause = f", of which one source needs {needs.reader_bytes // MB}M" if needs.reader_bytes > _USUAL_WINDOW else ""
+    return too_small(limit, least_limit(bounds, needs), cause)
+
+
+def too_small(limit: int, least: int, cause: str = "") -> ConfigError:
+    return ConfigError(
+        f"A memory limit of {limit // MB}M is too small. The least that works for this run is "
+        f"--memory-limit {math.ceil(least / MB)}M{cause}."
+    )
+
+
+def limit_where(bounds: Budget, needs: Needs, limit: int, is_enough: Callable[[Budget], bool]) -> int | None:
+    """A limit above this one whose budget is enough, if there is one. More processes may use up a still higher one."""
+    limit = max(limit, least_limit(bounds, needs) - 1)
+    while limit < _MOST_LIMIT:
+        limit = math.ceil(limit * 1.04 / _LIMIT_STEP) * _LIMIT_STEP
+        if is_enough(fit(bounds, needs, limit)):
+            return limit
+    return None
