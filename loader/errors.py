@@ -6,7 +6,7 @@ import re
 import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 _NOT_USERS = (os.path.dirname(__file__) + os.sep, "<frozen ")
 _STANDARD_LIBRARY = os.path.dirname(traceback.__file__) + os.sep
@@ -40,11 +40,19 @@ class RemoteTraceback(Exception):
         return RemoteTraceback(self.redacted, self.redacted, self.raised, self.location)
 
 
+class Shortage(NamedTuple):
+    """Which of a run's shares of memory was too small. The run then adds to the message a limit that has enough."""
+
+    share: Literal["embedded", "blocking", "lookup"]
+    needed: int = 0  # in bytes, or 0 if that is not known
+
+
 class LoaderError(Exception):
     """A failure whose message says all that the user needs."""
 
     outcomes: Any = None  # How far a failed publish had got.
     table: tuple[str, str] | None = None  # The key of the table at fault, when several failed together.
+    shortage: Shortage | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickling drops an exception's traceback and cause, so their text is sent as the new cause."""
@@ -96,6 +104,12 @@ class WorkerError(LoaderError):
 
 class Cancelled(LoaderError):
     """A signal or the caller stopped the run."""
+
+
+def short_of(error: LoaderError, share: Literal["embedded", "blocking", "lookup"], needed: int = 0) -> LoaderError:
+    """Marks an error whose message says "Raise --memory-limit"."""
+    error.shortage = Shortage(share, needed)
+    return error
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

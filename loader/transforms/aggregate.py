@@ -12,7 +12,7 @@ from loader.catalog import Column, SqlType
 from loader.catalog.ddl import standard_quote as quote
 from loader.catalog.tsql import parse_columns
 from loader.contracts import FAILURE, POSITION, Chunk, Derived, ReadLimits, Spool, StepContext
-from loader.errors import ConfigError, LoaderError
+from loader.errors import ConfigError, LoaderError, short_of
 from loader.sources.records import chunks_of
 from loader.transforms.base import BYTES_A_PYTHON_VALUE, Base, Function, Names, RowFailures, kept, listed, without
 from loader.transforms.engine import Engine, engine, grouping_key
@@ -136,13 +136,13 @@ class Aggregate(Base):
         )
         failures = RowFailures(self.name)
         for result in results:
-            size, group = result.pop(_SIZE.name), []
+            size, group = result.pop(_SIZE.name), list[Row]()
             needed = size * len(rows.columns) * BYTES_A_PYTHON_VALUE
             for row, length in islice(members, size):
                 if (needed := needed + length) > memory // 2:
-                    raise LoaderError(
-                        f"Aggregate's function cannot be given a group of {size:,} rows. Raise --memory-limit"
-                    )
+                    message = f"Aggregate's function cannot be given a group of {size:,} rows. Raise --memory-limit"
+                    rest = length * (size - len(group))
+                    raise short_of(LoaderError(message), "blocking", 2 * (needed + rest))
                 group.append(row)
             try:
                 result.update({name: function(group) for name, function in functions.items()})

@@ -13,7 +13,7 @@ from loader.batches.sizes import joined
 from loader.catalog import Column
 from loader.catalog.ddl import standard_quote as quote
 from loader.contracts import MB, Spool
-from loader.errors import DataError, LoaderError
+from loader.errors import DataError, LoaderError, short_of
 from loader.support.units import show_size
 from loader.support.vectors import ROW_GROUP, VECTOR, longest_sortable
 from loader.transforms.base import is_padded
@@ -69,5 +69,6 @@ def engine(name: str, rows: Spool, memory: int) -> Iterator[Engine]:
             yield Engine(db, rows.folder.parent, longest_sortable(ROW_GROUP, memory))
     except (duckdb.Error, OSError) as error:  # An Arrow stream turns DuckDB's errors into OSError.
         if "Out of Memory" in str(error):
-            raise LoaderError(f"{name} does not fit in its {show_size(memory)}. Raise --memory-limit") from error
+            message = f"{name} does not fit in its {show_size(memory)}. Raise --memory-limit"
+            raise short_of(LoaderError(message), "blocking") from error
         raise DataError(f"{name}: {str(error).splitlines()[0]}") from error

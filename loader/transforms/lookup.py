@@ -17,7 +17,7 @@ from loader.catalog import Column
 from loader.coercion import rule_for
 from loader.coercion.arrays import convert
 from loader.contracts import POSITION, Apply, Derived, Fail, StepContext
-from loader.errors import ConfigError, DataError, LoaderError
+from loader.errors import ConfigError, DataError, LoaderError, short_of
 from loader.support.units import show_size
 from loader.transforms.base import (
     BYTES_A_PYTHON_VALUE,
@@ -41,10 +41,11 @@ def _load_other(name: str, context: StepContext, python_columns: int) -> pa.Reco
     rows = sum(map(len, spool.batches(context.other)))
     needed = 2 * spool.size(context.other) + rows * python_columns * BYTES_A_PYTHON_VALUE
     if needed > context.memory:
-        raise LoaderError(
+        message = (
             f"{name} needs {show_size(needed)} in each worker for its {rows:,} rows, and has "
             f"{show_size(context.memory)}. Raise --memory-limit, lower --workers, or use MergeJoin, which spills"
         )
+        raise short_of(LoaderError(message), "lookup", needed)
     return spool.whole(context.other)
 
 

@@ -11,7 +11,7 @@ from loader.batches import spool
 from loader.batches.columns import field_of, is_valid, slots
 from loader.batches.rows import rows_of, standard_batch
 from loader.contracts import Chunk, ReadLimits, Spool, StepContext
-from loader.errors import LoaderError
+from loader.errors import LoaderError, short_of
 from loader.sources import arrow, records
 from loader.support.units import show_size
 from loader.transforms.base import BYTES_A_PYTHON_VALUE, Function, Reshaping
@@ -30,10 +30,8 @@ class WholeTable(Reshaping):
     def gather(self, rows: Spool, context: StepContext, limits: ReadLimits) -> Iterator[Chunk]:
         values = 0 if self.batch else sum(map(len, spool.batches(rows))) * len(rows.columns)
         if (needed := 3 * spool.size(rows) + values * BYTES_A_PYTHON_VALUE) > limits.engine_bytes:
-            raise LoaderError(
-                f"{self.name} needs {show_size(needed)} for its rows, and has {show_size(limits.engine_bytes)}. "
-                "Raise --memory-limit"
-            )
+            message = f"{self.name} needs {show_size(needed)} for its rows, and has {show_size(limits.engine_bytes)}"
+            raise short_of(LoaderError(f"{message}. Raise --memory-limit"), "blocking", needed)
         whole = spool.whole(rows)
         answers = Answers(self.name, rows.columns, self.output_columns(rows.columns))
         if not self.batch:

@@ -15,7 +15,7 @@ from loader.contracts import Allowance
 from loader.destinations.duckdb.triggers import read_triggers
 from loader.destinations.sql.connection import Connection
 from loader.destinations.sql.portable import comparable, literal
-from loader.errors import ConfigError, TargetError
+from loader.errors import ConfigError, TargetError, short_of
 from loader.support import system
 
 # Attached under a name of ours, the file cannot be confused with a schema that shares its name.
@@ -24,6 +24,7 @@ _BYTES_A_THREAD = 64 * 2**20
 _ROWS_A_BATCH = 2048
 # The options that change what the loader's statements do.
 _OPTIONS = ["TimeZone", "default_collation", "default_order", "default_null_order", "preserve_insertion_order"]
+_SHORT_AT_COMMIT = re.compile(r"Failed to commit: (could not|failed to) (allocate|pin) ")
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "max_vacuum_tasks": 0,  # A vacuum would join the row groups that the writer keeps short.
@@ -35,10 +36,11 @@ _SETTINGS: dict[str, Any] = {
 def translated() -> Iterator[None]:
     try:
         yield
-    except duckdb.OutOfMemoryException as error:
-        raise TargetError(f"DuckDB: {str(error).splitlines()[0]} Raise --memory-limit") from error
     except duckdb.Error as error:
-        raise TargetError(f"DuckDB: {str(error).splitlines()[0]}") from error
+        message = f"DuckDB: {str(error).splitlines()[0]}"
+        if isinstance(error, duckdb.OutOfMemoryException) or _SHORT_AT_COMMIT.search(message):
+            raise short_of(TargetError(f"{message.rstrip('.')}. Raise --memory-limit"), "embedded") from error
+        raise TargetError(message) from error
 
 
 def _held_by(error: TargetError) -> str:

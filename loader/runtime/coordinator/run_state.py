@@ -13,6 +13,7 @@ from loader.runtime.coordinator.run_scripts import RunScripts
 from loader.runtime.coordinator.sessions import Sessions
 from loader.runtime.coordinator.table_result import stage_times, table_result
 from loader.runtime.coordinator.table_run import TableRun
+from loader.runtime.memory import advice
 from loader.runtime.memory.budget import Budget, Needs
 from loader.runtime.memory.sizing import budget_for, with_plans
 from loader.runtime.pickling import check_picklable
@@ -104,11 +105,21 @@ class RunState:
                 table.finish()
         self.table_runs = [table if table.phase == "done" else table.restarted() for table in self.table_runs]
 
+    def _advise_on_memory(self) -> None:
+        for table in self.table_runs:
+            if table.error and table.error.shortage:
+                group = next((group.tables for group in self._groups if table in group.tables), [table])
+                runs = (run for member in group for run in member.job_runs)
+                staged = [(o.stage.table, run.counts.rows[n]) for run in runs for n, o in enumerate(run.job.outputs)]
+                sizes = self.budget, self._bounds, self._needs, self._limit
+                table.set_error(advice.with_limit(table.error, staged, *sizes))
+
     def finish(self, error: LoaderError | None) -> RunResult:
         """Ends the run. An unfinished table with no error of its own takes the run's."""
         for table in self.unfinished:
             table.set_error(table.error or error)
             table.finish()
+        self._advise_on_memory()
         # When every table was loaded, nothing else in the result would show that scripts were left out.
         left_out = bool(error) and len(self.after.results) < len(self.after.scripts) and not self.has_failed_table
         return RunResult(
