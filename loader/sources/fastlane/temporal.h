@@ -186,11 +186,6 @@ static inline Text read_date_between(Text p, Text end, int is_number, Column *co
     return put_date_text(text, size, is_number, column, row) ? end : NULL;
 }
 
-/* Reads text that has no quotes or escapes, such as a cell of CSV, as a JSON string would be read. */
-static inline Text read_temporal_cell(Text p, Text end, Column *column, size_t row) {
-    return read_iso(p, column, row) == end ? end : read_date_between(p, end, 0, column, row);
-}
-
 static Text read_date_value(Text p, Column *column, size_t row) {
     if (*p != '"') {
         Text end = skip_number(p);
