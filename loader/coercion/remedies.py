@@ -29,6 +29,8 @@ _LIKELY_NULL = re.compile(r"\(?null\)?|<null>|\\n|\{\}|\[\]|#?n/?a|none|nil|nan|
 # For each marker, bytes that a column must have to hold it. They are the ones that text least often has.
 _MARKER_BYTES = dict(zip(NULL_MARKERS, (b"ULN", b"\\", b"{"), strict=True))
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.\d+)?(?:Z|\+00:?00)?")
+_MAY_BE_TEMPORAL = re.compile(r"\d[-:]\d|infinity")
+_MAY_BE_NUMBER = re.compile(r"[-+]?([._\d]+([eE][-+]?[_\d]+)?|s?NaN|Infinity)|true|false")
 
 
 def _moment(text: str) -> str:
@@ -87,6 +89,12 @@ class Remedies:
         if type(value) is int and self._comparable is _number:
             return value in self.markers
         return self._comparable(value if isinstance(value, str) else json_text(value).strip('"')) in self.markers
+
+    def may_mark(self, kind: pa.DataType) -> bool:
+        """Whether some marker could be a value of this Arrow type, which is not text."""
+        if pa.types.is_temporal(kind):
+            return any(map(_MAY_BE_TEMPORAL.search, self._rules.null_if or ()))
+        return any(map(_MAY_BE_NUMBER.fullmatch, self._rules.null_if or ()))
 
     def makes_null(self, text: str) -> bool:
         return self.is_marker(self.cleaned(text))

@@ -59,7 +59,7 @@ class _ArrowDecoder:
     def _mended(self, array: pa.Array, column: Column, tally: Tally) -> TypedArray | list[Any]:
         remedies, kind = self._remedies[column.name], array.type
         holds_no_text = pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_binary(kind)
-        if not remedies or (holds_no_text and not column.rules.null_if):
+        if not remedies or (holds_no_text and not remedies.may_mark(kind)):
             return array, None
         if remedies.reads_as_text(array):
             return remedies.of_text(array, tally), None

@@ -48,6 +48,13 @@ def outcomes(array, types):
     return found
 
 
+def decoded(values, kind, **rules):
+    [column] = columns_of(f"a {kind}")
+    decoder = ArrowFormat().decoder([replace(column, rules=ColumnRules(**rules))])
+    [batch] = decoder.decode(to_ipc(pa.record_batch({"a": values})), 0, Tally())
+    return batch.column("a").to_pylist()
+
+
 @pytest.mark.parametrize(("array", "types"), SOURCES)
 def test_whole_columns_agree_with_single_values(monkeypatch, array, types):
     quick = outcomes(array, types)
@@ -65,3 +72,20 @@ def test_ordinary_columns_never_become_python_values(monkeypatch):
     row = batch.select([*"abcef"]).to_pylist()[0]
     assert row == {"a": True, "b": Decimal("0.3333"), "c": 12, "e": date(2024, 2, 29), "f": "12"}
     assert tally.changes == {("rounded", "b"): 1, ("rounded", "d"): 1}
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "marker"),
+    [
+        (-999, "int", "-999.0"),
+        (1e30, "float", "1E+30"),
+        (float("nan"), "float", "NaN"),
+        (Decimal("0.50"), "money", ".5"),
+        (False, "bit", "false"),
+        (datetime(1900, 1, 1), "datetime2", "1900-01-01"),
+    ],
+)
+def test_null_if_reads_only_the_columns_that_could_hold_a_marker(monkeypatch, value, kind, marker):
+    assert decoded([value], kind, null_if=(marker,)) == [None]
+    monkeypatch.delattr("loader.sources.arrow.plain_values")
+    assert decoded([value], kind, null_if=("NULL", "", "n/a")) != [None]
