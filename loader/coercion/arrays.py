@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ from loader.contracts import Refusal, Tally
 
 # An array in one of our internal Arrow types, with its SQL type. If the SQL type is None, the array is standard Arrow.
 TypedArray = tuple[pa.Array, SqlType | None]
+_DATED = {"date", "datetime", "datetimeoffset"}
 
 
 def _unchanged(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None:
@@ -59,9 +61,16 @@ def _unchanged(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None
     return None
 
 
+def _without_format(rule: Rule) -> Rule:
+    """Returns a rule that shares this one's counts, and has no date_format."""
+    plain = rule_for(replace(rule.column, rules=replace(rule.column.rules, date_format=None)))
+    plain.changes = rule.changes
+    return plain
+
+
 def _retimed(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None:
     """Converts dates and times to a date or a time without an offset. Returns None if any might be refused."""
-    if type(rule) not in (DateRule, DateTimeRule) or rule.column.rules.date_format:
+    if type(rule) not in (DateRule, DateTimeRule):
         return None
     if current.family == "date":
         written = (slots(array, np.int32).astype(np.int64) + UNIX_DAYS) * DAY
@@ -95,6 +104,8 @@ def convert(array: pa.Array, current: SqlType | None, rule: Rule) -> tuple[pa.Ar
         array, current = from_standard(array) or (array, None)
     if current and (same := _unchanged(array, current, rule)) is not None:
         return same, {}
+    if current and rule.column.rules.date_format and {current.family, rule.type.family} <= _DATED:
+        rule = _without_format(rule)  # A format such as %Y-%d-%m would misread the text that we make of a date.
     if current and (retimed := _retimed(array, current, rule)) is not None:
         return retimed, {}
     return convert_values(exact_values(array, current) if current else plain_values(array), rule)

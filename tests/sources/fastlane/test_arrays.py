@@ -89,3 +89,8 @@ def test_null_if_reads_only_the_columns_that_could_hold_a_marker(monkeypatch, va
     assert decoded([value], kind, null_if=(marker,)) == [None]
     monkeypatch.delattr("loader.sources.arrow.plain_values")
     assert decoded([value], kind, null_if=("NULL", "", "n/a")) != [None]
+
+
+@pytest.mark.parametrize("kind", ["datetime", "datetimeoffset"])
+def test_date_format_does_not_read_a_typed_date(kind):
+    assert decoded([date(2024, 3, 4)], kind, date_format="%Y-%d-%m") == decoded([date(2024, 3, 4)], kind)
