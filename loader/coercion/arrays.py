@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from loader.batches.columns import (
     DAY,
+    LAST_TICK,
     MINUTE,
     UNIX_DAYS,
     Numbers,
@@ -28,7 +29,7 @@ from loader.coercion import rule_for
 from loader.coercion.records import kinds_of, note_refused, why_missing, without_rows
 from loader.coercion.remedies import cure
 from loader.coercion.rule import Rule, json_text
-from loader.coercion.temporal import DateRule, DateTimeRule, round_ticks, tick_range
+from loader.coercion.temporal import DateRule, DateTimeOffsetRule, DateTimeRule, round_ticks, tick_range
 from loader.coercion.text import TextRule
 from loader.contracts import Refusal, Tally
 
@@ -69,9 +70,10 @@ def _without_format(rule: Rule) -> Rule:
 
 
 def _retimed(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None:
-    """Converts dates and times to a date or a time without an offset. Returns None if any might be refused."""
-    if type(rule) not in (DateRule, DateTimeRule):
+    """Converts dates and times to another type that has a date. Returns None if any might be refused."""
+    if type(rule) not in (DateRule, DateTimeRule, DateTimeOffsetRule):
         return None
+    minutes = np.zeros(len(array), np.int64)
     if current.family == "date":
         written = (slots(array, np.int32).astype(np.int64) + UNIX_DAYS) * DAY
     elif current.family == "datetimeoffset":
@@ -89,8 +91,16 @@ def _retimed(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None:
     rounded = int(np.count_nonzero((ticks != written) & is_valid(array)))
     if type(rule) is DateRule:
         return None if rounded else assemble(rule.arrow, array, (ticks // DAY - UNIX_DAYS).astype(np.int32))
+    if type(rule) is DateTimeRule:
+        rule.changes["rounded"] += rounded
+        return assemble(rule.arrow, array, ticks)
+    minutes *= is_valid(array)
+    utc = ticks - minutes * MINUTE
+    if not ((utc >= 0) & (utc <= LAST_TICK)).all():
+        return None
     rule.changes["rounded"] += rounded
-    return assemble(rule.arrow, array, ticks)
+    parts = assemble(pa.int64(), array, utc), assemble(pa.int16(), array, minutes.astype(np.int16))
+    return pa.Array.from_buffers(rule.arrow, len(array), parts[0].buffers()[:1], array.null_count, children=parts)
 
 
 def unchanged(array: pa.Array, rule: Rule) -> pa.Array | None:

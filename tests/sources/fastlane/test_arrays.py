@@ -94,3 +94,9 @@ def test_null_if_reads_only_the_columns_that_could_hold_a_marker(monkeypatch, va
 @pytest.mark.parametrize("kind", ["datetime", "datetimeoffset"])
 def test_date_format_does_not_read_a_typed_date(kind):
     assert decoded([date(2024, 3, 4)], kind, date_format="%Y-%d-%m") == decoded([date(2024, 3, 4)], kind)
+
+
+def test_timestamps_become_a_datetimeoffset_at_once(monkeypatch):
+    expected = decoded([MOMENTS[1].isoformat(), None], "datetimeoffset(2)")
+    monkeypatch.delattr(arrays, "convert_values")
+    assert decoded([MOMENTS[1], None], "datetimeoffset(2)") == expected
