@@ -8,6 +8,7 @@ import pyarrow as pa
 from loader.catalog import Column
 from loader.coercion import rule_for
 from loader.coercion.arrays import unchanged
+from loader.coercion.temporal import DateTimeRule
 from loader.contracts import Decoder, Tally
 from loader.sources.fastlane import lane
 
@@ -35,7 +36,13 @@ class CompiledColumn:
         """Returns the array in the column's type. Returns None if a value is refused, or is no text or number."""
         if array.null_count == len(array):
             return None
-        if pa.types.is_integer(kind := array.type) or pa.types.is_decimal(kind) or kind in (pa.float32(), pa.float64()):
+        kind = array.type
+        is_whole = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale)
+        # A date's rule tells a number from its text, so these stay without quotes.
+        is_date = is_whole and isinstance(self._rule, DateTimeRule)
+        if is_date:
+            array = array.cast(pa.string())
+        elif is_whole or pa.types.is_decimal(kind) or kind in (pa.float32(), pa.float64()):
             if not self._rule.holds_numbers:
                 return None
             if (same := unchanged(array, self._rule)) is not None:
@@ -44,10 +51,10 @@ class CompiledColumn:
             array = (array.cast(pa.float64()) if kind == pa.float32() else array).cast(pa.string())
         elif not pa.types.is_string(kind):
             return None
-        from loader.batches.json_columns import records, strings  # Arrow's functions are slow to import.
+        from loader.batches.json_columns import JsonColumn, records, strings  # Arrow's functions are slow to import.
 
-        own = Tally()
-        parts = [batch.column(0) for batch in self._decoder.decode(records(["v"], [strings(array)]), 0, own)]
+        own, column = Tally(), JsonColumn(array) if is_date else strings(array)
+        parts = [batch.column(0) for batch in self._decoder.decode(records(["v"], [column]), 0, own)]
         if own.refusals:
             return None
         tally.changes.update({(change, self._name): count for (change, _), count in own.changes.items()})

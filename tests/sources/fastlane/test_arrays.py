@@ -100,3 +100,22 @@ def test_timestamps_become_a_datetimeoffset_at_once(monkeypatch):
     expected = decoded([MOMENTS[1].isoformat(), None], "datetimeoffset(2)")
     monkeypatch.delattr(arrays, "convert_values")
     assert decoded([MOMENTS[1], None], "datetimeoffset(2)") == expected
+
+
+@pytest.mark.parametrize("form", [None, "julian", "excel", "epoch_s", "epoch_ms", "%Y%m%d", "%H%M%S"])
+def test_whole_numbers_as_dates_agree_with_single_values(monkeypatch, form):
+    numbers = [0, -1, 60, 500, 45366, 124060, 20240315, 1710515045000]
+    given = [[kind(number), None] for number in numbers for kind in (int, Decimal)]
+
+    def results():
+        return [decoded(pair, kind, date_format=form) for kind in ("date", "datetime", "time") for pair in given]
+
+    quick = results()
+    monkeypatch.setenv("LOADER_LANE", "python")
+    assert quick == results()
+
+
+def test_julian_dates_never_become_python_values(monkeypatch):
+    monkeypatch.delenv("LOADER_LANE", raising=False)
+    monkeypatch.delattr(arrays, "convert_values")
+    assert decoded([124060], "date", date_format="julian") == [date(2024, 2, 29)]
