@@ -46,6 +46,9 @@ def _unchanged(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None
     if type(rule) is TextRule and current.family == "integer":
         return text if rule.fits(text := array.cast(pa.string())) else None
     if current == wanted:
+        if wanted.family == "float":  # As in FloatRule, a negative zero becomes zero.
+            with np.errstate(invalid="ignore"):  # The slot of a NULL may hold anything.
+                return assemble(array.type, array, slots(array, f"f{array.type.byte_width}") + 0)
         return array
     if wanted.native or wanted.validator:  # the target has limits that the Arrow type does not enforce
         return None

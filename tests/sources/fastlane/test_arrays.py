@@ -119,3 +119,8 @@ def test_julian_dates_never_become_python_values(monkeypatch):
     monkeypatch.delenv("LOADER_LANE", raising=False)
     monkeypatch.delattr(arrays, "convert_values")
     assert decoded([124060], "date", date_format="julian") == [date(2024, 2, 29)]
+
+
+@pytest.mark.parametrize(("arrow", "kind"), [(pa.float64(), "float"), (pa.float32(), "real")])
+def test_a_negative_zero_becomes_zero(arrow, kind):
+    assert repr(decoded(pa.array([-0.0, None, -1.5], arrow), kind)) == "[0.0, None, -1.5]"
