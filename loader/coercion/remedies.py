@@ -86,6 +86,8 @@ class Remedies:
         """A value that is not text is compared as compact JSON."""
         if not self.markers or value is None or isinstance(value, bytes):
             return False
+        if type(value) is str and value in (self._rules.null_if or ()):  # Trying it as a number or a date is slow.
+            return True
         if type(value) is int and self._comparable is _number:
             return value in self.markers
         return self._comparable(value if isinstance(value, str) else json_text(value).strip('"')) in self.markers
