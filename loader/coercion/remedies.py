@@ -126,12 +126,14 @@ class Remedies:
 
     def reads_as_text(self, array: pa.Array) -> bool:
         """Whether `of_text` can stand in for `of_values`."""
-        if not (pa.types.is_string(array.type) and self._column.type.family == "text" and self._comparable is str):
+        # Only a number or a date has other spellings, and those have digits.
+        is_literal = self._comparable is str or not any(map(str.isdigit, "".join(self._rules.null_if or ())))
+        if not (pa.types.is_string(array.type) and is_literal):
             return False
         return not self._rules.remove_nul or bool(spans(array)[1].all())
 
     def of_text(self, array: pa.Array, tally: Tally) -> pa.Array:
-        """Does the same as `of_values` for a text column at once. It removes no U+0000."""
+        """Does the same as `of_values` for an array of text at once. It removes no U+0000."""
         import pyarrow.compute as pc  # It is slow to import, and a plain load does not need it.
 
         counts = Counter[str]()
@@ -141,6 +143,8 @@ class Remedies:
         if self.markers:
             found = pc.is_in(array, pa.array(self._rules.null_if, pa.string()))
             if count := found.true_count:
+                if "" in self.markers and self._column.type.family not in ("text", "binary"):
+                    count -= pc.equal(array, "").true_count  # as in of_values
                 # Taking the rows anew leaves no text under the NULLs.
                 rows = pa.array(np.arange(len(array)), mask=found.to_numpy(zero_copy_only=False))
                 counts[NULLED], array = count, array.take(rows)

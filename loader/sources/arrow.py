@@ -67,7 +67,7 @@ class _ArrowDecoder:
         mended = remedies.of_values(values, tally)
         if holds_no_text:  # It keeps its own type, since a date is not text for date_format to read.
             return array.take(pa.array(np.arange(len(array)), mask=np.array([v is None for v in mended], bool))), None
-        return mended
+        return (pa.array(mended, kind), None) if pa.types.is_string(kind) and column.name in self._compiled else mended
 
     def originals(self, data: Bytes, indexes: Sequence[int]) -> list[bytes]:
         batch = from_ipc(data).take(list(indexes))

@@ -124,3 +124,11 @@ def test_julian_dates_never_become_python_values(monkeypatch):
 @pytest.mark.parametrize(("arrow", "kind"), [(pa.float64(), "float"), (pa.float32(), "real")])
 def test_a_negative_zero_becomes_zero(arrow, kind):
     assert repr(decoded(pa.array([-0.0, None, -1.5], arrow), kind)) == "[0.0, None, -1.5]"
+
+
+def test_mended_text_goes_through_the_compiled_lane(monkeypatch):
+    monkeypatch.delenv("LOADER_LANE", raising=False)
+    monkeypatch.delattr(arrays, "convert_values")
+    assert decoded([" 12 ", "-9.0"], "int", trim=True, null_if=("-9",)) == [12, None]
+    monkeypatch.delattr("loader.sources.arrow.plain_values")
+    assert decoded([" 12 ", "NULL", ""], "int", trim=True, null_if=("NULL", "")) == [12, None, None]
