@@ -10,13 +10,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from loader.catalog import MAX, Catalog, Column, Index, Table, TableName
+from loader.catalog import Catalog, Column, Index, Table, TableName
 from loader.catalog.compare import combine
 from loader.contracts import POSITION, Stage, Staged
 from loader.destinations.duckdb import catalog, uniqueness
 from loader.destinations.duckdb.connection import ALIAS, DuckConnection
 from loader.destinations.duckdb.lengths import longest_row
-from loader.destinations.duckdb.long_rows import LongRows, has_long_rows, is_repeatable
+from loader.destinations.duckdb.long_rows import LongRows, has_long_rows, is_repeatable, may_have_long_rows
 from loader.destinations.duckdb.triggers import read_triggers, triggers_of
 from loader.destinations.sql import existing, portable
 from loader.destinations.sql.blame import blaming
@@ -245,7 +245,7 @@ class DuckDialect(SqlDialect):
         if table in self._foreign or _shadows_rowid(tables.tables[table].columns):
             return super().update(table, values, source, where, tables)
         db, relation, own = self.db, self.db.relation(table), self.db.quote(table.name)
-        if not self._long_rows and not any(column.type.length == MAX for other in tables for column in other.columns):
+        if not self._long_rows and not any(may_have_long_rows(db, other) for other in tables):
             db.execute("RESET max_vacuum_tasks")  # No row is long, so it is safe to reclaim the deleted rows' space.
         changes = ", ".join(f"{value} AS {name}" for name, value in values.items())
         count = db.execute(

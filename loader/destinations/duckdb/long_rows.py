@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from loader.catalog import Column, Table
+from loader.catalog import MAX, Column, Table
 from loader.contracts import MB, Spool, Staged
 from loader.destinations.duckdb.connection import DuckConnection, translated
 from loader.destinations.duckdb.lengths import longest_row
@@ -23,6 +23,7 @@ from loader.destinations.sql.dialect import RestartTransaction
 from loader.support.vectors import VECTOR
 
 _ENGINE_SHARE = 8  # A sort or a join holds several copies of a vector.
+_CHARACTER_BYTES = 3  # the most that UTF-8 takes for each unit of a declared length
 _PAGE_SHARE, _MOST_PAGE_BYTES = 12, 16 * MB
 _SHORT_ROW, _SHORT_VALUE = 2048, 80  # Values stay as they are up to their share of such a row, or this length.
 
@@ -52,6 +53,12 @@ def is_repeatable(staged: Staged, group: Sequence[Staged]) -> bool:
         for one in references
         for other in group
     )
+
+
+def may_have_long_rows(db: DuckConnection, table: Table) -> bool:
+    """Whether the columns' types allow them."""
+    lengths = [column.type.length for column in filter(pages.may_be_long, table.columns)]
+    return MAX in lengths or VECTOR * _CHARACTER_BYTES * sum(lengths) > db.allowance.engine_bytes // _ENGINE_SHARE
 
 
 def has_long_rows(db: DuckConnection, staged: Staged, has_old_rows: bool) -> bool:

@@ -81,3 +81,12 @@ def test_only_the_positions_of_wide_rows_are_sorted_to_give_out_ids(tmp_path, mo
     monkeypatch.setattr(DuckDialect, "can_sort", lambda *_: False)
     staging.session.publish([staged])
     assert [(number, text[0]) for number, text in staging.rows("T")] == [(1, "b"), (2, "a"), (3, "c")]
+
+
+@pytest.mark.parametrize(("kind", "is_vacuumed"), [("varchar(50)", True), ("varchar(8000)", False), ("xml", False)])
+def test_a_merge_joins_row_groups_only_where_no_table_can_have_long_rows(tmp_path, kind, is_vacuumed):
+    schema = f"CREATE TABLE A (K int, V int); CREATE TABLE T (B {kind})"
+    staging = Staging(DuckDialect(tmp_path / "t.duckdb", False), tmp_path, schema)
+    for value in (1, 2):
+        staging.load("A", [{"K": 1, "V": value}], mode="merge", natural_key=("K",))
+    assert staging.db.query("SELECT current_setting('max_vacuum_tasks') > 0") == [(is_vacuumed,)]
