@@ -49,8 +49,11 @@ class DuckDB:
 
     @staticmethod
     def engine_memory(columns: int, copies: bool) -> int:
-        """DuckDB pins a block of 256 KB for each column that it reads or appends to, and a commit may do both."""
-        return 16 * MB + columns * (MB if copies else MB // 2)
+        """DuckDB pins a block of 256 KB for each column that it reads or appends to, and a commit may do both.
+
+        Text needs about half a block more for each column, for its vectors and the marks of its NULLs.
+        """
+        return 16 * MB + columns * (MB if copies else 3 * MB // 4)
 
     def encoder(self, stage: Stage) -> Encoder:
         from loader.destinations.duckdb.rows import encode
