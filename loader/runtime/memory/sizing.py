@@ -18,6 +18,7 @@ from loader.support.units import parse_size, show_size
 log = logging.getLogger("loader")
 
 _PRELOADED = 44 * MB  # the command, with what it has imported for its workers
+_JOINING_ENGINE = 64 * MB  # With less, DuckDB cannot spill a join and a grouping in one statement.
 
 
 def memory_limit(settings: RunSettings) -> int:
@@ -43,7 +44,8 @@ def bounds_and_needs(settings: RunSettings, destinations: Sequence[Destination])
 def _engine_memory(output: Output, destination: Destination) -> int:
     columns = output.stage.table.columns
     copies = not output.options.copies_stage or any(column.identity for column in columns)
-    return engine_memory(destination, len(columns), copies)
+    joins = destination.embedded and (output.options.mode == "merge" or bool(output.options.references))
+    return max(engine_memory(destination, len(columns), copies), joins * _JOINING_ENGINE)
 
 
 def with_plans(needs: budget.Needs, plans: Sequence[TablePlan], destinations: Sequence[Destination]) -> budget.Needs:

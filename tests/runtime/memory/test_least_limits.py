@@ -3,12 +3,13 @@
 import re
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from loader.contracts import MB
+from loader.contracts import MB, PublishOptions
 from loader.destinations.duckdb import DuckDB
-from loader.runtime.memory import budget
+from loader.runtime.memory import budget, sizing
 
 
 def least_limit(project, *command):
@@ -47,3 +48,14 @@ def test_a_limit_that_was_released_as_enough_still_takes_wide_tables_and_large_r
     for forks in (True, False):
         chosen = budget.fit(budget.most(4, 8, None, [embedded]), replace(needs, forks=forks), limit * MB)
         assert chosen.limits.record_bytes == 2 * MB
+
+
+@pytest.mark.parametrize(("mode", "is_halved"), [("replace", True), ("merge", False)])
+def test_the_least_limit_leaves_a_merge_the_memory_for_its_joins(mode, is_halved):
+    output = SimpleNamespace(
+        stage=SimpleNamespace(table=SimpleNamespace(columns=())), options=PublishOptions(mode=mode)
+    )
+    needs = budget.Needs([True], [MB], engine_bytes=sizing._engine_memory(output, DuckDB("unused.duckdb")))
+    bounds = budget.most(2, None, None, [True])
+    chosen = budget.fit(bounds, needs, budget.least_limit(bounds, needs))
+    assert chosen.allowance.engine_bytes == (32 if is_halved else 64) * MB
