@@ -20,6 +20,7 @@ from loader.destinations.duckdb.connection import DuckConnection, translated
 from loader.destinations.duckdb.lengths import longest_row
 from loader.destinations.sql import pages
 from loader.destinations.sql.dialect import RestartTransaction
+from loader.errors import TargetError
 from loader.support.vectors import VECTOR
 
 _ENGINE_SHARE = 8  # A sort or a join holds several copies of a vector.
@@ -159,8 +160,7 @@ class LongRows:
             page_bytes = min(_MOST_PAGE_BYTES, db.allowance.engine_bytes // _PAGE_SHARE)
             sizes = f"SELECT __row AS __number, {size} AS __bytes FROM {self._places}"
             for first, last in pages.page_ranges(db, sizes, page_bytes):
-                self._copy(f"BETWEEN {first} AND {last}")
-                db.execute("CHECKPOINT")
+                self._copy_page(first, last)
             db.execute(f"DROP TABLE {self._rows}")
         self._is_filled = True
 
@@ -187,6 +187,18 @@ class LongRows:
             db.raw.unregister("_loader_saved")
         located = f"SELECT {', '.join(selected)} FROM {self._rows} AS r {' '.join(joins)}"
         db.execute(f"CREATE TEMP TABLE {self._places} AS {located}")
+
+    def _copy_page(self, first: int, last: int) -> None:
+        """Each long column's join needs memory too, so a page that does not fit is halved."""
+        try:
+            self._copy(f"BETWEEN {first} AND {last}")
+        except TargetError as error:
+            if not error.shortage or first == last:
+                raise
+            self._copy_page(first, middle := (first + last) // 2)
+            self._copy_page(middle + 1, last)
+        else:
+            self._db.execute("CHECKPOINT")
 
     def _copy(self, between: str) -> None:
         db, page = self._db, f"(SELECT * FROM {self._places} WHERE __row {between})"

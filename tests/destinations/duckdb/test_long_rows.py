@@ -10,7 +10,7 @@ from loader.catalog.model import Selection
 from loader.contracts import Reference
 from loader.destinations.duckdb import long_rows, reader
 from loader.destinations.duckdb.dialect import DuckDialect
-from loader.errors import DataError
+from loader.errors import DataError, TargetError, short_of
 from tests.destinations.sql.staging import Staging
 
 SCHEMA = """
@@ -51,6 +51,22 @@ def test_stand_ins_give_the_same_rows_and_keep_row_groups_short(tmp_path, monkey
     found, largest = history(tmp_path / "long")
     assert found == plain
     assert largest <= 2
+
+
+def test_a_page_that_does_not_fit_is_halved(tmp_path, monkeypatch):
+    copy = long_rows.LongRows._copy
+
+    def two_at_most(self, between):
+        first, last = map(int, between.split()[1::2])
+        if last - first > 1:
+            raise short_of(TargetError("out of memory"), "embedded")
+        copy(self, between)
+
+    monkeypatch.setattr(long_rows, "_ENGINE_SHARE", 2**30)
+    monkeypatch.setattr(long_rows.LongRows, "_copy", two_at_most)
+    staging = Staging(DuckDialect(tmp_path / "t.duckdb", False), tmp_path, "CREATE TABLE T (Id int IDENTITY, B text)")
+    staging.load("T", [{"B": letter * 3000} for letter in "abcde"])
+    assert staging.rows("T") == [(number, letter * 3000) for number, letter in enumerate("abcde", 1)]
 
 
 def test_long_rows_after_short_ones_are_read_in_batches_of_a_bounded_size(tmp_path, monkeypatch):
