@@ -17,7 +17,7 @@ from loader.destinations.duckdb import catalog, uniqueness
 from loader.destinations.duckdb.connection import ALIAS, DuckConnection
 from loader.destinations.duckdb.lengths import longest_row
 from loader.destinations.duckdb.long_rows import LongRows, has_long_rows, is_repeatable, may_have_long_rows
-from loader.destinations.duckdb.triggers import read_triggers, triggers_of
+from loader.destinations.duckdb.triggers import is_in_trigger, read_triggers, triggers_of
 from loader.destinations.sql import existing, portable
 from loader.destinations.sql.blame import blaming
 from loader.destinations.sql.dialect import SqlDialect, Suspension
@@ -155,7 +155,7 @@ class DuckDialect(SqlDialect):
                 continue
             with blaming(name):
                 has_old_rows = keeps_rows and name in self._present()
-                if has_long_rows(self.db, staged, has_old_rows):
+                if has_long_rows(self.db, staged, has_old_rows) and not (keeps_rows and is_in_trigger(self.db, name)):
                     self.db.allow(self.db.allowance.engine_bytes, threads=1)  # Each thread would hold a row group.
                     create = partial(self.create_table, tables=Catalog())
                     self._long_rows[name] = LongRows(self.db, staged, has_old_rows, create)

@@ -1,5 +1,6 @@
 """The triggers in a DuckDB file."""
 
+import re
 from typing import NamedTuple
 
 from loader.catalog import TableName
@@ -22,6 +23,12 @@ def triggers_of(db: Connection, table: TableName) -> list[Trigger]:
         return found
 
     return db.remembered("triggers", by_table).get(table, [])
+
+
+def is_in_trigger(db: Connection, table: TableName) -> bool:
+    """Whether some trigger may use the table, which DuckDB then refuses to drop."""
+    name = re.escape(table.name.replace('"', '""'))
+    return any(re.search(rf"(?<!\w){name}(?!\w)", trigger.definition, re.I) for trigger in read_triggers(db))
 
 
 def read_triggers(db: Connection) -> list[Trigger]:

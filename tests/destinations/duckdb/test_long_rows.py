@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import duckdb
 import pytest
 
 from loader import DuckDB
@@ -106,3 +107,14 @@ def test_a_merge_joins_row_groups_only_where_no_table_can_have_long_rows(tmp_pat
     for value in (1, 2):
         staging.load("A", [{"K": 1, "V": value}], mode="merge", natural_key=("K",))
     assert staging.db.query("SELECT current_setting('max_vacuum_tasks') > 0") == [(is_vacuumed,)]
+
+
+@pytest.mark.skipif(duckdb.__version__.startswith("1."), reason="triggers came with DuckDB 2")
+def test_a_table_that_another_tables_trigger_writes_to_is_appended_to_in_place(tmp_path, monkeypatch):
+    monkeypatch.setattr(long_rows, "_ENGINE_SHARE", 2**30)
+    staging = Staging(DuckDialect(tmp_path / "t.duckdb", False), tmp_path, "CREATE TABLE T (B text)")
+    staging.load("T", [{"B": "a"}])
+    staging.db.execute("CREATE TABLE P (K int)")
+    staging.db.execute("CREATE TRIGGER note AFTER INSERT ON P FOR EACH STATEMENT INSERT INTO T VALUES ('noted')")
+    staging.load("T", [{"B": "b" * 3000}], mode="append")
+    assert staging.rows("T") == [("a",), ("b" * 3000,)]
