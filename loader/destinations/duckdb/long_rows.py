@@ -20,6 +20,7 @@ from loader.destinations.duckdb.connection import DuckConnection, translated
 from loader.destinations.duckdb.lengths import longest_row
 from loader.destinations.sql import pages
 from loader.destinations.sql.dialect import RestartTransaction
+from loader.destinations.sql.keys import cleared_columns
 from loader.errors import TargetError
 from loader.support.vectors import VECTOR
 
@@ -35,6 +36,8 @@ def _carried_columns(staged: Staged) -> list[Column]:
     keys = {*options.natural_key, options.newer}
     for reference in options.references:
         keys.update([reference.column, reference.parent_column], *reference.match)
+    for key in staged.table.foreign_keys:  # These are cleared in the stage after the stand-ins have been made.
+        keys.update(cleared_columns(staged.table, options, key.columns))
     return [
         column
         for column in filter(pages.may_be_long, staged.table.writable)

@@ -118,3 +118,11 @@ def test_a_table_that_another_tables_trigger_writes_to_is_appended_to_in_place(t
     staging.db.execute("CREATE TRIGGER note AFTER INSERT ON P FOR EACH STATEMENT INSERT INTO T VALUES ('noted')")
     staging.load("T", [{"B": "b" * 3000}], mode="append")
     assert staging.rows("T") == [("a",), ("b" * 3000,)]
+
+
+def test_a_stand_in_does_not_bring_back_an_orphans_cleared_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(long_rows, "_ENGINE_SHARE", 2**30)
+    schema = "CREATE TABLE T (Code varchar(99) PRIMARY KEY, Boss varchar(99) REFERENCES T (Code), B text)"
+    staging = Staging(DuckDialect(tmp_path / "t.duckdb", False), tmp_path, schema)
+    staging.load("T", [{"Code": code, "Boss": boss, "B": code * 3000} for code, boss in ("az", "ba")], orphans="null")
+    assert staging.rows("T") == [("a", None, "a" * 3000), ("b", "a", "b" * 3000)]
