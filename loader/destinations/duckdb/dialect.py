@@ -12,6 +12,7 @@ from pathlib import Path
 
 from loader.catalog import Catalog, Column, Index, Table, TableName
 from loader.catalog.compare import combine
+from loader.catalog.sizes import index_bytes
 from loader.contracts import POSITION, Stage, Staged
 from loader.destinations.duckdb import catalog, uniqueness
 from loader.destinations.duckdb.connection import ALIAS, DuckConnection
@@ -228,6 +229,10 @@ class DuckDialect(SqlDialect):
         else:
             self.db.execute(f"DROP TABLE {self.db.relation(table.name)}")
             self.create_table(table, Catalog())
+
+    def index_memory(self, staged: Staged) -> int:
+        name = staged.table.name
+        return index_bytes(self._live.tables[name], staged.rows) if name in self._foreign else 0
 
     def can_sort(self, staged: Staged) -> bool:
         if staged.table.name in self._long_rows:

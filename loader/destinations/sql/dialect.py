@@ -128,6 +128,10 @@ class SqlDialect(ABC):
         """Turns the stage itself into the table where that can be done, and says whether it did."""
         return False
 
+    def index_memory(self, staged: Staged) -> int:
+        """What an embedded database needs for the indexes that the table really has, which its script may lack."""
+        return 0
+
     def can_sort(self, staged: Staged) -> bool:
         """Whether the database can sort the stage's whole rows in the memory that it has."""
         return True

@@ -19,7 +19,7 @@ from loader.destinations.sql.orphan_handler import OrphanHandler
 from loader.destinations.sql.reconciliation import Reconciliation, check_stage_count
 from loader.destinations.sql.sequences import Numbering
 from loader.destinations.sql.transfer import Transfer
-from loader.errors import ConnectionLost, DataError, LoaderError, TargetError, reword
+from loader.errors import ConnectionLost, DataError, LoaderError, TargetError, reword, short_of
 from loader.results import StepResult
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ class Publisher:
                     self._outcomes.clear()
                     self._dialect.prepare_restart()
         except LoaderError as error:
+            if error.shortage:
+                short_of(error, "embedded", sum(map(self._dialect.index_memory, self._group)))
             if error.table is None:
                 raise
             explained = self._explained(error, TableName(*error.table))
