@@ -158,8 +158,10 @@ class Transfer:
     def _count_matches(self, pairs: str, key: Sequence[str]) -> int:
         """How many of the file's rows the table has already."""
         db, count, position = self._db, self._db.count_function, f"{ROWS}.{self._rows.position}"
-        [(matches, matched)] = db.query(f"SELECT {count}(*), {count}(DISTINCT {position}) FROM {pairs}")
-        if matches != matched:
+        # Unlike COUNT(DISTINCT), a grouping can spill to disk in DuckDB.
+        each = f"SELECT {count}(*) AS n FROM {pairs} GROUP BY {position}"
+        [(most, matched)] = db.query(f"SELECT MAX(n), {count}(*) FROM ({each}) AS g")
+        if matched and most > 1:
             found = f"(SELECT {db.names(key, ROWS)} FROM {pairs})"
             raise DataError(
                 f"the key ({', '.join(key)}) matches several rows of the table: "
