@@ -51,7 +51,7 @@ def test_every_step_comes_in_order_inside_one_transaction(target, monkeypatch):
         'INSERT INTO _loader_target."main"."P"',
         'COUNT(*) FROM _loader_target."main"."P"',
         '"U" AS c',
-        "COUNT(DISTINCT hash(",
+        "GROUP BY hash(",
         '"C" AS c',
         "'after'",
         'INSERT INTO _loader_target."main"."_loader_state"',
