@@ -50,6 +50,8 @@ class RecordSet(MutableSet[int]):
 class RefusalSpool:
     """Refusals that wait in a file. Only the file's path passes from the session to the coordinator."""
 
+    SUFFIX = ".refusals"  # Such a file outlives its attempt, since the next one may find that the commit went through.
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self.clear()

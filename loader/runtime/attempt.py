@@ -7,6 +7,7 @@ from typing import Self
 
 from loader.contracts import BuildingSession, Destination, RunContext, Session
 from loader.contracts.declared import worker_modules
+from loader.contracts.refusals import RefusalSpool
 from loader.runtime import fork_server
 from loader.runtime.coordinator.pool import WorkerPool
 from loader.runtime.coordinator.run_state import RunState
@@ -77,8 +78,9 @@ class Attempt:
                 state.notes = self.sessions.call(0, BuildingSession.finish_build)
 
     def _remove_files(self, state: RunState, keep: set[Path]) -> None:
+        scratch = self.sessions.context.scratch
         try:
-            clear(self.sessions.context.scratch, keep)
+            clear(scratch, {*keep, *scratch.glob(f"*{RefusalSpool.SUFFIX}")})
         except OSError:
             if state.unfinished:  # A spool that stayed would add its rows to those of the retry.
                 raise

@@ -49,5 +49,5 @@ def refusals_at(
 
 def spooled_refusals(outcome: Outcome, staged: Staged, scratch: Path) -> RefusalSpool:
     if not isinstance(outcome.refusals, RefusalSpool):
-        outcome.refusals = RefusalSpool(scratch / staged.stage.name.name)
+        outcome.refusals = RefusalSpool(scratch / f"{staged.stage.name.name}{RefusalSpool.SUFFIX}")
     return outcome.refusals
