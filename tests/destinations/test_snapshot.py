@@ -25,7 +25,7 @@ def test_postgresql_is_read_as_it_was(postgres):
             for query, value in ("TABLE t", "1"), ("SELECT ARRAY[n] AS n FROM t", ["1"]):  # in a block, and singly
                 [chunk] = DatabaseSource(database, query=query).chunks(ReadLimits())
                 assert list(chunk.format.records(chunk.data)) == [{"n": value}]
-        db.execute("TRUNCATE t")
+        db.execute("SET lock_timeout = '30s'; TRUNCATE t")  # The server frees the lock a moment after the close.
 
 
 def test_a_duckdb_file_cannot_be_written_meanwhile(duckdb, tmp_path):
