@@ -98,7 +98,7 @@ def known(value: Any) -> Any:
     if kind in KNOWN_TYPES or kind in (Number, Timestamp, Foreign):
         return value
     if isinstance(value, Mapping):
-        if len(value) == 1 and isinstance(text := value.get(FOREIGN_KEY), str):
+        if len(value) == 1 and type(text := value.get(FOREIGN_KEY)) is str:  # A Number is a str too.
             return Foreign(text)
         return value if kind is dict else dict(value)
     if isinstance(value, Enum):
@@ -124,7 +124,7 @@ def known(value: Any) -> Any:
 def base64_of(value: object) -> str | None:
     """Returns the Base64 text of bytes that `as_json` wrapped, or None for any other value."""
     text = value.get(BYTES_KEY) if isinstance(value, dict) and len(value) == 1 else None
-    return text if isinstance(text, str) else None
+    return text if type(text) is str else None
 
 
 def with_plain_base64(data: bytes) -> bytes:

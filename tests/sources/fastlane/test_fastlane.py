@@ -12,13 +12,23 @@ pytest.importorskip("loader.sources.fastlane._native", reason="the compiled lane
 
 from loader.sources.fastlane import odd
 from loader.sources.fastlane.decoder import FastDecoder
-from tests.sources.fastlane.differential import compare
+from loader.sources.json.decode import JsonDecoder
+from tests.sources.fastlane.differential import compare, outcome
+from tests.support import columns_of
 
 
 @pytest.mark.parametrize("block", [0, *(pytest.param(block, marks=pytest.mark.slow) for block in (1, 2, 3))])
 def test_the_lanes_agree(block):
     for seed in range(block * 800, (block + 1) * 800):
         compare(seed)
+
+
+@pytest.mark.parametrize(("kind", "key"), [("int", "_loader_unknown_type"), ("varbinary(9)", "_loader_base64")])
+def test_a_number_under_a_key_of_ours_is_not_taken_for_its_text(kind, key):
+    """Whether numbers are parsed as their text depends on the other values, and on the lane."""
+    columns = columns_of(f"a {kind}, b varchar(9)")
+    alone, beside = (outcome(JsonDecoder, columns, f'{{"a":{{"{key}":1234}},"b":{b}}}'.encode()) for b in ('"1"', 1))
+    assert alone == beside
 
 
 class Alone(FastDecoder):
