@@ -131,8 +131,12 @@ class DuckConnection(Connection):
 
     def allow(self, size: int, threads: int) -> None:
         """Sets DuckDB's memory and threads, which it would otherwise choose from the size of the machine."""
-        self.execute(f"SET memory_limit = '{size // 1024}KiB'")
-        self.execute(f"SET threads = {max(1, min(threads, size // _BYTES_A_THREAD))}")
+        known: dict[str, str] = self.remembered("allowed", dict)
+        wanted = {"memory_limit": f"'{size // 1024}KiB'", "threads": str(max(1, min(threads, size // _BYTES_A_THREAD)))}
+        for name, value in wanted.items():
+            if known.get(name) != value:  # Setting the limit gives back DuckDB's free pages, which it then needs again.
+                self.execute(f"SET {name} = {value}")
+                known[name] = value
 
     def execute(self, sql: str, *parameters: Any) -> int:
         rows = self.query(sql, *parameters)

@@ -59,3 +59,13 @@ def test_a_failure_on_another_thread_fails_the_stage(db):
     with pytest.raises(TargetError, match="CHECK"):
         fill(db, STAGE, ROOMY)
     assert db.query("SELECT COUNT(*) FROM T") == [(0,)]
+
+
+def test_the_memory_limit_is_set_again_only_if_it_may_have_changed(db):
+    sent, execute = [], db.execute
+    db.execute = lambda sql: sent.append(sql) or execute(sql)
+    for size in (64, 64, 80, 80):
+        db.allow(size * MB, 1)
+    db.forget()  # as after a user's script
+    db.allow(80 * MB, 1)
+    assert sum("memory_limit" in sql for sql in sent) == 3
