@@ -1,9 +1,10 @@
 """Writes Arrow batches into DuckDB's staging tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import pyarrow as pa
 
@@ -125,20 +126,25 @@ class DuckWriter:
         while len(opened.connections) < len(shares):
             opened.connections.append(self._db.another())
             opened.connections[-1].execute("BEGIN TRANSACTION")
-        name, pairs = opened.stage.name, list(zip(opened.connections, shares, strict=False))
-        others = [self._threads.submit(_insert, db, name, share) for db, share in pairs[1:]]
+        pairs = zip(opened.connections, shares, strict=False)
+        self._at_once([partial(_insert, db, opened.stage.name, share) for db, share in pairs])
+
+    def _commit(self, opened: _OpenStage, keep: int) -> None:
+        """Each commit compresses its connection's last row group."""
+        self._at_once([partial(db.execute, "COMMIT") for db in opened.connections[keep:]])
+        while len(opened.connections) > keep:
+            opened.connections.pop().close()
+
+    def _at_once(self, calls: Sequence[Callable[[], object]]) -> None:
+        """Returns, or raises the first failure, only when every call has ended."""
+        others = [self._threads.submit(call) for call in calls[1:]]
         try:
-            for db, share in pairs[:1]:
-                _insert(db, name, share)
+            for call in calls[:1]:
+                call()
         finally:
             wait(others)
         for other in others:
             other.result()
-
-    def _commit(self, opened: _OpenStage, keep: int) -> None:
-        while len(opened.connections) > keep:
-            opened.connections[keep].execute("COMMIT")
-            opened.connections.pop(keep).close()
 
     def _narrow_engine(self, row_groups: int) -> None:
         """Limits DuckDB while staging, where more memory or more threads of its own would only make extra copies."""
