@@ -29,7 +29,7 @@ class _Watched:
 
     def __init__(self, pid: int) -> None:
         self._process = psutil.Process(pid)
-        self._estimate = self._correction = self._highest = self._drop = self._left_out = self._left_out_then = 0
+        self._estimate = self._correction = self._highest = self._drop = self._left_out = self._most_corrected = 0
 
     def read(self) -> None:
         self._estimate, self._drop = system.estimated_memory(self._process), 0
@@ -41,7 +41,7 @@ class _Watched:
     def correct(self) -> None:
         with suppress(psutil.Error, OSError):
             self._correction = system.memory_correction(self._process)
-        self._left_out_then = self._left_out
+        self._most_corrected = max(self._most_corrected, self._left_out)
 
     @property
     def used(self) -> int:
@@ -54,8 +54,11 @@ class _Watched:
 
     @property
     def has_drifted(self) -> bool:
-        """Whether the libraries and shared buffers, which the estimate leaves out, have outgrown the correction."""
-        return abs(self._left_out - self._left_out_then) > _DRIFT
+        """Whether the libraries and shared buffers, which the estimate leaves out, have outgrown every correction.
+
+        Only a new high counts, since the ODBC driver maps and unmaps a file for each bulk copy.
+        """
+        return self._left_out - self._most_corrected > _DRIFT
 
 
 class MemoryMonitor:

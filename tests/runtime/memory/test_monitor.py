@@ -72,3 +72,13 @@ def test_libraries_that_are_mapped_between_exact_readings_count(processes, monke
     worker.now, worker.highest, worker.shared = 70, 70, -20
     watching.measure([WORKER], exactly=False)
     assert watching.peak == 120 * MB
+
+
+def test_a_file_that_is_mapped_again_and_again_is_measured_exactly_once(processes, monkeypatch):
+    (_, worker), exact = processes, []
+    monkeypatch.setattr(system, "estimated_memory", lambda one: 50 * MB)
+    (watching := MemoryMonitor(2**40, None, True)).measure([WORKER])
+    monkeypatch.setattr(system, "memory_correction", lambda one: exact.append(one is worker) or 0)
+    for worker.now in (70, 50, 70, 50):
+        watching.measure([WORKER], exactly=False)
+    assert sum(exact) == 1
