@@ -37,7 +37,7 @@ def main() -> None:
     if options.shapes:
         shapes.compare(*sizes)
     elif options.least is not None:
-        least.compare(options.least or least.TARGETS, options.rows)
+        least.compare(options.least or least.TARGETS, *sizes)
     elif options.growth:
         growth.compare(options.repeats)
     elif options.usable or options.reading:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -54,7 +55,7 @@ def _least_limit(command: list[str], environment: dict[str, str]) -> str:
     return found[1]
 
 
-def compare(names: Sequence[str], rows: int) -> None:
+def compare(names: Sequence[str], rows: int, repeats: int) -> None:
     folder, _ = inputs.prepare("row", rows)
     expected = targets.expected(folder)
     print("| Target | Least limit | Wall, s | Peak from outside, MB | Reported peak, MB |\n|---|--:|--:|--:|--:|")
@@ -67,8 +68,11 @@ def compare(names: Sequence[str], rows: int) -> None:
             paths = {"cache-dir": folder, "schema": folder / "schema.sql", "report": report, "config": os.devnull}
             command = [sys.executable, "-m", "loader", "--all", *(f"--{flag}={path}" for flag, path in paths.items())]
             limit = _least_limit(command, environment)
-            cost = measure([*command, f"--memory-limit={limit}"], environment, _SAMPLE_SECONDS)
-            if (found := totals()) != expected:
-                raise SystemExit(f"{label} holds the wrong rows:\n{found}\nand not\n{expected}")
-            peaks = f"{cost.peak / 2**20:.0f} | {json.loads(report.read_text())['peak_memory'] / 2**20:.0f}"
-            print(f"| {label} | {limit} | {cost.wall:.1f} | {peaks} |", flush=True)
+            costs, reported = [], 0
+            for _ in range(repeats):
+                costs.append(measure([*command, f"--memory-limit={limit}"], environment, _SAMPLE_SECONDS))
+                reported = max(reported, json.loads(report.read_text())["peak_memory"])
+                if (found := totals()) != expected:
+                    raise SystemExit(f"{label} holds the wrong rows:\n{found}\nand not\n{expected}")
+            peaks = f"{max(cost.peak for cost in costs) / 2**20:.0f} | {reported / 2**20:.0f}"
+            print(f"| {label} | {limit} | {median(cost.wall for cost in costs):.1f} | {peaks} |", flush=True)
