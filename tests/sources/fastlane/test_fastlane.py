@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 import zstandard
@@ -23,11 +24,14 @@ def test_the_lanes_agree(block):
         compare(seed)
 
 
-@pytest.mark.parametrize(("kind", "key"), [("int", "_loader_unknown_type"), ("varbinary(9)", "_loader_base64")])
-def test_a_number_under_a_key_of_ours_is_not_taken_for_its_text(kind, key):
+@pytest.mark.parametrize(
+    ("kind", "value", "marker"), [("bit", "-0", "0"), ("int", "[-0]", "[0]"), ("int", '{"_loader_unknown_type":1}', "")]
+)
+def test_a_value_is_read_alike_whatever_the_other_values(kind, value, marker):
     """Whether numbers are parsed as their text depends on the other values, and on the lane."""
-    columns = columns_of(f"a {kind}, b varchar(9)")
-    alone, beside = (outcome(JsonDecoder, columns, f'{{"a":{{"{key}":1234}},"b":{b}}}'.encode()) for b in ('"1"', 1))
+    first, second = columns_of(f"a {kind}, b varchar(9)")
+    columns = [replace(first, rules=ColumnRules(null_if=(marker,))), second]
+    alone, beside = (outcome(JsonDecoder, columns, f'{{"a":{value},"b":{b}}}'.encode()) for b in ('"1"', 1))
     assert alone == beside
 
 
