@@ -117,7 +117,10 @@ def convert(array: pa.Array, current: SqlType | None, rule: Rule) -> tuple[pa.Ar
         array, current = from_standard(array) or (array, None)
     if current and (same := _unchanged(array, current, rule)) is not None:
         return same, {}
-    if current and rule.column.rules.date_format and {current.family, rule.type.family} <= _DATED:
+    is_dated = (
+        current.family in _DATED if current else pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
+    )
+    if is_dated and rule.column.rules.date_format and rule.type.family in _DATED:
         rule = _without_format(rule)  # A format such as %Y-%d-%m would misread the text that we make of a date.
     if current and (retimed := _retimed(array, current, rule)) is not None:
         return retimed, {}

@@ -132,3 +132,10 @@ def test_mended_text_goes_through_the_compiled_lane(monkeypatch):
     assert decoded([" 12 ", "-9.0"], "int", trim=True, null_if=("-9",)) == [12, None]
     monkeypatch.delattr("loader.sources.arrow.plain_values")
     assert decoded([" 12 ", "NULL", ""], "int", trim=True, null_if=("NULL", "")) == [12, None, None]
+
+
+@pytest.mark.parametrize("kind", [pa.date64(), pa.timestamp("s", "Europe/Berlin")])
+def test_nor_does_it_read_arrows_other_kinds_of_date(kind):
+    values = pa.array([datetime(2024, 3, 4)]).cast(kind)
+    [moment] = decoded(values, "datetimeoffset")
+    assert decoded(values, "datetimeoffset", date_format="%Y-%d-%m") == [moment]
