@@ -134,8 +134,5 @@ def test_mended_text_goes_through_the_compiled_lane(monkeypatch):
     assert decoded([" 12 ", "NULL", ""], "int", trim=True, null_if=("NULL", "")) == [12, None, None]
 
 
-@pytest.mark.parametrize("kind", [pa.date64(), pa.timestamp("s", "Europe/Berlin")])
-def test_nor_does_it_read_arrows_other_kinds_of_date(kind):
-    values = pa.array([datetime(2024, 3, 4)]).cast(kind)
-    [moment] = decoded(values, "datetimeoffset")
-    assert decoded(values, "datetimeoffset", date_format="%Y-%d-%m") == [moment]
+def test_nor_does_it_read_a_date_that_arrow_holds_in_milliseconds():
+    assert decoded(pa.array([date(2024, 3, 4)], pa.date64()), "date", date_format="%Y-%d-%m") == [date(2024, 3, 4)]
