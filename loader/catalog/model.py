@@ -92,6 +92,11 @@ class ColumnRules:
         )
 
     @property
+    def null_if_has_digits(self) -> bool:
+        """Only a number or a date has other spellings, so a marker with no digit can be compared as it is written."""
+        return any(map(str.isdigit, "".join(self.null_if or ())))
+
+    @property
     def remedies(self) -> dict[str, Any]:
         """The remedies that are set, whether on or off."""
         return {name: value for name in self.REMEDIES if (value := getattr(self, name)) is not None}

@@ -212,7 +212,7 @@ def require_exact(rule: Rule, kinds: set[type], floats_are_exact: Callable[[], b
         lost = float in kinds and needs_digits and not floats_are_exact()
         # null_if compares these by their text, in which -0 is not 0.
         spelled = kinds - {str, bool} if rule.type.family == "bit" else kinds & {list, dict}
-        lost |= bool(spelled) and any(map(str.isdigit, "".join(rule.column.rules.null_if or ())))
+        lost |= bool(spelled) and rule.column.rules.null_if_has_digits
     else:
         lost = not kinds <= {str, bool}  # this column needs a number's original text
     if lost:

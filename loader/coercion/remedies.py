@@ -126,8 +126,7 @@ class Remedies:
 
     def reads_as_text(self, array: pa.Array) -> bool:
         """Whether `of_text` can stand in for `of_values`."""
-        # Only a number or a date has other spellings, and those have digits.
-        is_literal = self._comparable is str or not any(map(str.isdigit, "".join(self._rules.null_if or ())))
+        is_literal = self._comparable is str or not self._rules.null_if_has_digits
         if not (pa.types.is_string(array.type) and is_literal):
             return False
         return not self._rules.remove_nul or bool(spans(array)[1].all())

@@ -45,11 +45,10 @@ class FastCsvDecoder(CsvDecoder):
         self._fields = tuple(self._field(n, name, firsts[name] < n) for n, name in enumerate(header.names))
 
     def _field(self, number: int, name: str, is_repeated: bool) -> "_native.Field":
-        markers = self._numeric[name].rules.null_if if name in self._numeric else None
         # These are in the order of the enum in csv.c.
         traits = (
             name in self._numeric,
-            any(map(str.isdigit, "".join(markers or ()))),
+            name in self._numeric and self._numeric[name].rules.null_if_has_digits,
             name in self._empty_is_null,
             name.lower() in self._never_text,
             number in self._empty_values,
