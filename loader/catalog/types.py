@@ -145,6 +145,10 @@ class SqlType:
         return SqlType("nvarchar", MAX) if self.is_opaque else replace(self, native=None, validator=None)
 
     @property
+    def has_date(self) -> bool:
+        return self.family in ("date", "datetime", "datetimeoffset")
+
+    @property
     def uses_code_page(self) -> bool:
         return self.name in ("char", "varchar", "text")
 

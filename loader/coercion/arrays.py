@@ -35,7 +35,6 @@ from loader.contracts import Refusal, Tally
 
 # An array in one of our internal Arrow types, with its SQL type. If the SQL type is None, the array is standard Arrow.
 TypedArray = tuple[pa.Array, SqlType | None]
-_DATED = {"date", "datetime", "datetimeoffset"}
 
 
 def _unchanged(array: pa.Array, current: SqlType, rule: Rule) -> pa.Array | None:
@@ -117,10 +116,8 @@ def convert(array: pa.Array, current: SqlType | None, rule: Rule) -> tuple[pa.Ar
         array, current = from_standard(array) or (array, None)
     if current and (same := _unchanged(array, current, rule)) is not None:
         return same, {}
-    is_dated = (
-        current.family in _DATED if current else pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
-    )
-    if is_dated and rule.column.rules.date_format and rule.type.family in _DATED:
+    is_dated = current.has_date if current else pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
+    if is_dated and rule.column.rules.date_format and rule.type.has_date:
         rule = _without_format(rule)  # A format such as %Y-%d-%m would misread the text that we make of a date.
     if current and (retimed := _retimed(array, current, rule)) is not None:
         return retimed, {}

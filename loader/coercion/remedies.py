@@ -65,8 +65,7 @@ class Remedies:
     def __init__(self, column: Column) -> None:
         self._column, self._rules, kind = column, column.rules, column.type
         is_numeric = kind.family in ("integer", "decimal", "float") or kind.is_number_as_text
-        is_dated = kind.family in ("date", "datetime", "datetimeoffset")
-        self._comparable = _number if is_numeric else _moment if is_dated else str
+        self._comparable = _number if is_numeric else _moment if kind.has_date else str
         self.markers = frozenset(map(self._comparable, self._rules.null_if or ()))
 
     def __bool__(self) -> bool:

@@ -62,7 +62,7 @@ def with_rules(columns: Iterable[Column], settings: TableSettings, code_page: in
 
     def ruled(column: Column) -> Column:
         rules = given.get(column.name.lower(), column.rules)
-        if column.type.family in ("date", "datetime", "datetimeoffset"):
+        if column.type.has_date:
             rules = replace(
                 rules,
                 date_format=rules.date_format or settings.date_format,

@@ -67,7 +67,7 @@ def default_value(column: Column) -> str | None:
     text, value = re.sub(r"^-\s*\(([\d.]+)\)$", r"-\1", text), None
     if text.lower() in ("newid()", "newsequentialid()") and family in ("uuid", "text"):
         value = "gen_random_uuid()"
-    elif family in ("date", "datetime", "datetimeoffset"):
+    elif column.type.has_date:
         value = next((sql for sql, calls in _CLOCKS.items() if text.lower() in calls), None)
     if constant := re.fullmatch(r"N?'((?:[^']|'')*)'|(-?[\d.]+(?:e[-+]?\d+)?)", text, re.I):
         text = (constant[2] or constant[1]).replace("''", "'")
