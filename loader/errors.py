@@ -14,6 +14,8 @@ _STANDARD_LIBRARY = os.path.dirname(traceback.__file__) + os.sep
 _DEPENDENCIES = re.compile(r"click|cloudpickle|duckdb|lxml|msgspec|numpy|psutil|psycopg(_binary|_c)?|pyarrow|tqdm")
 _PASSWORD = re.compile(r"(://[^:/\s]*:(?=.*@)|(?:pwd|password)\s*=).*", re.IGNORECASE)
 
+Share = Literal["embedded", "blocking", "lookup"]
+
 
 @dataclass(eq=False)
 class RemoteTraceback(Exception):
@@ -43,7 +45,7 @@ class RemoteTraceback(Exception):
 class Shortage(NamedTuple):
     """Which of a run's shares of memory was too small. The run then adds to the message a limit that has enough."""
 
-    share: Literal["embedded", "blocking", "lookup"]
+    share: Share
     needed: int = 0  # in bytes, or 0 if that is not known
 
 
@@ -106,7 +108,7 @@ class Cancelled(LoaderError):
     """A signal or the caller stopped the run."""
 
 
-def short_of(error: LoaderError, share: Literal["embedded", "blocking", "lookup"], needed: int = 0) -> LoaderError:
+def short_of(error: LoaderError, share: Share, needed: int = 0) -> LoaderError:
     """Marks an error whose message says "Raise --memory-limit"."""
     error.shortage = Shortage(share, needed)
     return error

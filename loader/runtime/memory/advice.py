@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from loader.catalog import Table
 from loader.catalog.sizes import index_bytes
 from loader.contracts import MB
-from loader.errors import LoaderError, reword
+from loader.errors import LoaderError, Share, reword
 from loader.runtime.memory.budget import Budget, Needs, limit_where
 
 _RAISE = "Raise --memory-limit"
 
-_SHARES: dict[str, Callable[[Budget], int]] = {
+_SHARES: dict[Share, Callable[[Budget], int]] = {
     "embedded": lambda budget: budget.allowance.engine_bytes + budget.allowance.spare_bytes,
     "blocking": lambda budget: budget.limits.engine_bytes,
     "lookup": lambda budget: budget.lookup_bytes,
