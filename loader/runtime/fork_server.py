@@ -19,6 +19,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+# The "type: ignore" comments below are for mypy on Windows, which lacks those calls and never reaches them.
 IS_SUPPORTED = sys.platform == "linux"
 _MOST_DESCRIPTORS = 253  # Linux passes no more in one message.
 _MESSAGE_BYTES = 2**17
@@ -60,7 +61,7 @@ class ForkedProcess:
     def kill(self) -> None:
         if not wait([self.sentinel], 0):  # The id of a process that has ended may be another's by now.
             with suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
+                os.kill(self.pid, signal.SIGKILL)  # type: ignore[attr-defined, unused-ignore]
 
     def join(self, timeout: float | None = None) -> None:
         if self.exitcode is None and wait([self.sentinel], timeout):
@@ -79,7 +80,7 @@ class ForkServer:
         """Returns None if the server has gone."""
         with self._asking, suppress(OSError, ValueError):
             try:
-                socket.send_fds(self._requests, [message], descriptors)
+                socket.send_fds(self._requests, [message], descriptors)  # type: ignore[attr-defined, unused-ignore]
                 return int(self._requests.recv(32))
             except BaseException:  # An answer that was left unread would be taken for the next one.
                 self._requests.close()
@@ -137,8 +138,9 @@ def _serve(requests: socket.socket, lifeline: int) -> None:
     """A request with descriptors starts a process. One without names a module, or a process that has ended."""
     for number in (signal.SIGINT, signal.SIGTERM):  # They reach the whole process group, and are for the command.
         signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it were ignored, no exit code would be kept.
-    while (request := socket.recv_fds(requests, _MESSAGE_BYTES, _MOST_DESCRIPTORS))[0]:
+    # If SIGCHLD were ignored, no exit code would be kept.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # type: ignore[attr-defined, unused-ignore]
+    while (request := socket.recv_fds(requests, _MESSAGE_BYTES, _MOST_DESCRIPTORS))[0]:  # type: ignore[attr-defined, unused-ignore]
         message, descriptors, *_ = request
         if not (descriptors or message.isdigit()):
             with suppress(Exception):  # The worker's own import fails in the same way, and it explains why.
@@ -147,7 +149,7 @@ def _serve(requests: socket.socket, lifeline: int) -> None:
             answer = 0
         elif not descriptors:
             answer = os.waitstatus_to_exitcode(os.waitpid(int(message), 0)[1])
-        elif not (answer := os.fork()):
+        elif not (answer := os.fork()):  # type: ignore[attr-defined, unused-ignore]
             requests.close()
             _run(message, descriptors, lifeline)
             return

@@ -6,7 +6,7 @@ A short stand-in goes through the query in the place of each.
 import hashlib
 import secrets
 from collections.abc import Callable, Collection, Iterator
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +37,7 @@ def _replaced(array: pa.Array, rows: Numbers, values: list[bytes]) -> pa.Array:
 
 
 class LongValues:
-    def __init__(self, file: BinaryIO, longest_row: int) -> None:
+    def __init__(self, file: IO[bytes], longest_row: int) -> None:
         self._file, self._size, self._longest_row = file, 0, min(longest_row, _LONG_ROW)
         self._mark = secrets.token_hex(_MARK_BYTES // 2).encode()  # It begins every stand-in, and no real value.
 

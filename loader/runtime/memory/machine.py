@@ -58,7 +58,10 @@ def memory_source(root: Path = Path("/")) -> str:
 
 
 def cores(root: Path = Path("/")) -> int:
-    counts = [len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
+    if sys.platform == "linux":
+        counts = [len(os.sched_getaffinity(0))]
+    else:
+        counts = [os.cpu_count() or 1]
     for group in _cgroups("cpu", root):
         for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with suppress(OSError, ValueError):
